@@ -1,0 +1,97 @@
+"""One column of a table: choosing it, and accounting for its cells that hold no number."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+_MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Column:
+    """The numbers in one column of a file, and what was left out.
+
+    Attributes:
+        values: The numbers, as a one-dimensional float64 array.
+        name: The column's name, or "column 0" and so on where it has none.
+        omitted: The lines (rows, for Parquet and .npy) skipped by `missing="omit"`, counted from 1.
+        notes: Sentences on anything else that was not read as data.
+    """
+
+    values: np.ndarray
+    name: str
+    omitted: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RawColumn:
+    """A column as its format's reader found it, with values that are not finite where a cell is unusable."""
+
+    values: np.ndarray
+    name: str
+    unit: str  # "line" or "row"
+    places: Sequence[int]
+    describe_fault: Callable[[int], str]
+    notes: tuple[str, ...] = ()
+
+    def without_missing(self, *, omit: bool) -> Column:
+        """Skip and count the unusable cells if `omit`; otherwise refuse them."""
+        usable = np.isfinite(self.values)
+        faults = np.flatnonzero(~usable).tolist()
+        omitted = tuple(self.places[index] for index in faults)
+        if not usable.size:
+            raise ValueError(f"there is no data in {self.name!r}")
+        if faults:
+            fault = f"{self.unit} {omitted[0]}: {self.describe_fault(faults[0])}"
+            if not usable.any():
+                raise ValueError(f"there are no numbers in {self.name!r}; {fault}")
+            if not omit:
+                raise ValueError(
+                    f"{fault}. Correct {list_places(self.unit, omitted)}, "
+                    f"or skip and count such cells with {option('missing', 'omit')}"
+                )
+        return Column(self.values[usable], self.name, omitted, self.notes)
+
+
+def option(name: str, value: str | bool) -> str:
+    """Spell an option for both Python and the command line."""
+    if isinstance(value, bool):
+        return f"{name}={value} (--{'' if value else 'no-'}{name})"
+    return f"{name}={value!r} (--{name} {value if value.isalnum() else repr(value)})"
+
+
+def list_places(unit: str, places: Sequence[int]) -> str:
+    """Write "line 3" or "lines 3, 8", cutting a long list short."""
+    listed = ", ".join(map(str, places[:_MOST_LISTED]))
+    rest = f" and {len(places) - _MOST_LISTED} more" if len(places) > _MOST_LISTED else ""
+    return f"{unit}{'s' * (len(places) > 1)} {listed}{rest}"
+
+
+def choose_column(names: Sequence[str], numeric: Sequence[int], wanted: str | int | None) -> tuple[int, str]:
+    """Return the position and name of the wanted column, or else of the only (numeric) one."""
+
+    def list_columns(positions: Sequence[int]) -> str:
+        return ", ".join(f"{i} ({names[i]!r})" if names[i] else str(i) for i in positions)
+
+    everything = range(len(names))
+    if wanted is None:
+        has_index = len(names) > 1 and not names[0] and all(names[1:])
+        matches = [i for i in numeric if not (i == 0 and has_index)] if len(names) > 1 else list(everything)
+        problem = "there are several numeric columns" if matches else "there is no numeric column"
+    else:
+        text = str(wanted).strip()
+        by_name = everything if isinstance(wanted, str) else ()
+        matches = (
+            [i for i in by_name if names[i].strip() == text]
+            or [i for i in by_name if names[i].strip().casefold() == text.casefold()]
+            or [i for i in everything if str(i) == text]
+        )
+        problem = f"several columns are named {wanted!r}" if matches else f"there is no column {wanted!r}"
+    if len(matches) != 1:
+        raise ValueError(
+            f"{problem}. Choose by position or name with column= (--column): "
+            f"{list_columns(matches or everything)}"
+        )
+    return matches[0], names[matches[0]] or f"column {matches[0]}"
