@@ -1,0 +1,42 @@
+"""Searching and merging sorted arrays, several times faster on a CPU than XLA's own."""
+
+import jax.numpy as jnp
+from jax import lax
+
+from jax_ell.numerics.batching import pad, power_of_two, take
+from jax_ell.numerics.boundary import Array
+
+
+def count_below(ordered: Array, x: Array) -> Array:
+    """How many entries of the sorted array are less than each x."""
+    size = len(ordered)
+    if size <= 64:
+        return (ordered < jnp.expand_dims(x, -1)).sum(-1, dtype=jnp.int32)
+    top = jnp.int32(power_of_two(size + 1) // 2)
+
+    def halve(level: Array, count: Array) -> Array:
+        trial = jnp.minimum(count + (top >> level), size)
+        return jnp.where(take(ordered, trial - 1) < x, trial, count)
+
+    levels = jnp.arange(size.bit_length(), dtype=jnp.int32)
+    return lax.scan(lambda count, level: (halve(level, count), None), jnp.zeros(jnp.shape(x), "i4"), levels)[
+        0
+    ]
+
+
+def merge(first: Array, second: Array) -> Array:
+    """The sorted union of two sorted arrays, by a bitonic network."""
+    size = len(first) + len(second)
+    if min(len(first), len(second)) == 0:
+        return jnp.concatenate([first, second])
+    width = power_of_two(size)
+    rising = pad(jnp.append(first, jnp.inf), width - len(second) + 1)[:-1]
+    position = jnp.arange(width, dtype=jnp.int32)
+
+    def exchange(values: Array, stride: Array) -> tuple[Array, None]:
+        partner = take(values, position ^ stride)
+        swap = jnp.where(position & stride, partner > values, partner < values)
+        return jnp.where(swap, partner, values), None
+
+    strides = jnp.int32(width // 2) >> jnp.arange(width.bit_length() - 1, dtype=jnp.int32)
+    return lax.scan(exchange, jnp.concatenate([rising, second[::-1]]), strides)[0][:size]

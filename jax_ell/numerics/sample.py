@@ -1,0 +1,147 @@
+"""Observations as the losses read them: checked, sorted once, and padded to a bucket size."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_ell.numerics.batching import bucket, pad, take
+from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete, is_eager
+from jax_ell.numerics.ordering import count_below
+from jax_ell.numerics.status import Status, first_fault, unless
+
+BLOCK = 2048
+
+
+class Mass(NamedTuple):
+    """A total weight as `whole` units plus a `rest`. The integer keeps counts exact in float32."""
+
+    whole: Array
+    rest: Array
+
+
+class Sample(NamedTuple):
+    """Sorted `values` with their `weights`. `running[k]` is the mass at or below `values[k - 1]`."""
+
+    values: Array
+    weights: Array
+    running: Mass
+    unit: Array
+    total: Array
+    status: Array
+
+    def split(self, point: Array, slack: Array) -> tuple[Mass, Mass]:
+        """The mass below `point`, and that mass plus any within `slack` of the point."""
+        below = count_below(self.values, point - slack)
+        following = take(self.values, jnp.minimum(below, len(self.values) - 1))
+        tied = (below < len(self.values)) & (following <= point + slack) & (slack > 0)
+        return take(self.running, below), take(self.running, below + tied)
+
+    def weigh(self, mass: Mass) -> Array:
+        return mass.whole.astype(float) * self.unit + mass.rest
+
+    def sum_blocks(self, function: Callable[[Array, Array], Any]) -> Any:
+        """Add `function(values, weights)` over blocks of observations, so that memory ignores n."""
+        if len(self.values) <= BLOCK:
+            return function(self.values, self.weights)
+        block = math.gcd(len(self.values), BLOCK)
+        blocks = self.values.reshape(-1, block), self.weights.reshape(-1, block)
+        function = jax.checkpoint(function)
+        shapes = jax.eval_shape(function, blocks[0][0], blocks[1][0])
+        zero = jax.tree.map(jnp.zeros_like, shapes)
+
+        def add(state: tuple[Any, Any], block: tuple[Array, Array]) -> tuple[tuple[Any, Any], None]:
+            # Kahan's summation, without which a float32 total stops growing at large n.
+            total, lost = state
+            term = jax.tree.map(jnp.subtract, function(*block), lost)
+            grown = jax.tree.map(jnp.add, total, term)
+            lost = jax.tree.map(lambda g, t, x: jnp.where(jnp.isfinite(g), g - t - x, 0), grown, total, term)
+            return (grown, lost), None
+
+        return lax.scan(add, (zero, zero), blocks)[0][0]
+
+
+def as_sample(x: Any, weights: Any = None, nan_policy: str = "raise") -> Sample:
+    """Check a user's data and weights, and arrange them."""
+    if nan_policy not in ("raise", "omit"):
+        raise ValueError(f"nan_policy must be 'raise' or 'omit', got {nan_policy!r}")
+    x = _as_vector(x, "x")
+    if len(x) == 0:
+        raise ValueError("x is empty: at least one observation is needed")
+    if weights is not None:
+        weights = _as_vector(weights, "weights")
+        if weights.shape != x.shape:
+            raise ValueError(f"weights has {len(weights)} entries but x has {len(x)}")
+
+    xp = array_module(x)
+    usable = xp.isfinite(x) | (xp.isnan(x) & (nan_policy == "omit"))
+    _require(usable, x, "x", "must be finite (nan_policy='omit' skips NaN)")
+    if weights is not None:
+        _require((weights >= 0) & (weights < np.inf), weights, "weights", "must be finite and non-negative")
+    if is_concrete(x, weights):
+        return _distinct(x, weights)
+
+    weights = jnp.ones(x.shape) if weights is None else weights
+    sound_weights = jnp.all((weights >= 0) & (weights < np.inf))
+    weights = jnp.where(jnp.isfinite(x), weights, 0.0)
+    status = first_fault(
+        unless(jnp.all(usable), Status.BAD_DATA),
+        unless(sound_weights & jnp.any(weights > 0), Status.BAD_WEIGHTS),
+    )
+    x = jnp.where(jnp.isfinite(x), x, jnp.max(jnp.where(jnp.isfinite(x), x, -jnp.inf)))
+    return _arrange(*lax.sort_key_val(x, weights), bucket(len(x), 128), status)
+
+
+def single(x: Array) -> Sample:
+    """The sample that holds one observation."""
+    return _arrange(jnp.reshape(x, 1), jnp.ones(1), 1, Status.OK)
+
+
+def _as_vector(value: Any, name: str) -> Array:
+    array = as_floats(value, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, got shape {array.shape}")
+    return array
+
+
+def _require(sound: Array, values: Array, name: str, rule: str) -> None:
+    if is_concrete(sound) and not sound.all():
+        where = int(np.argmin(sound))
+        shown = "NaN" if np.isnan(values[where]) else values[where]
+        raise ValueError(f"{name} {rule}, but {name}[{where}] is {shown} ({np.sum(~sound)} such in all)")
+
+
+def _distinct(x: np.ndarray, weights: np.ndarray | None) -> Sample:
+    kept = ~np.isnan(x) if weights is None else ~np.isnan(x) & (weights > 0)
+    if not kept.any():
+        raise ValueError("x is empty once NaN and observations of zero weight are left out")
+    # Inside a float32 trace, values that are about to round together must merge here.
+    x = x[kept] if is_eager() else x[kept].astype(jnp.result_type(float))
+    if weights is None:
+        values, totals = np.unique(x, return_counts=True)
+    else:
+        values, inverse = np.unique(x, return_inverse=True)
+        totals = np.bincount(inverse, weights[kept])
+    return _arrange(values, totals.astype(np.float64), bucket(len(values), 128), Status.OK)
+
+
+def _arrange(values: Array, weights: Array, size: int, status: Array) -> Sample:
+    xp = array_module(values, weights)
+    weights = xp.pad(weights, (0, size - len(values)))
+    values = pad(values, size)
+    # Two bits of the int32 are left free for signed sums of masses.
+    unit = xp.ldexp(1.0, xp.frexp(weights.sum())[1] - 28)
+    whole = xp.floor(weights / unit)
+    ends = xp.pad(xp.searchsorted(values, values, side="right"), (1, 0))
+    running = Mass(
+        *(xp.pad(xp.cumsum(part), (1, 0))[ends] for part in (whole.astype("i4"), weights - whole * unit))
+    )
+    running = running._replace(whole=running.whole.astype("i4"))
+    total = running.whole[-1] * unit + running.rest[-1]
+    return Sample(values, weights, running, unit, total, xp.asarray(status, "i4"))

@@ -1,0 +1,71 @@
+"""What can go wrong inside compiled code, where nothing can be raised."""
+
+import enum
+
+import jax.numpy as jnp
+
+from jax_ell.numerics.boundary import Array
+
+
+class Status(enum.IntEnum):
+    """The outcome of a call. An eager call raises instead; a traced one returns NaN and this code."""
+
+    OK = 0
+    BAD_DATA = 1
+    BAD_WEIGHTS = 2
+    BAD_PARAMETER = 3
+    BAD_OPTION = 4
+    NAN_DENSITY = 5
+    NOT_INTEGRABLE = 6
+    TOO_WIDE = 7
+    UNRESOLVED = 8
+    NOT_NORMALISED = 9
+    NAN_STATISTIC = 10
+
+    @property
+    def advice(self) -> str:
+        return _ADVICE[self]
+
+
+_ADVICE = {
+    Status.OK: "no fault",
+    Status.BAD_DATA: "the data hold NaN or infinity: remove them, or pass nan_policy='omit' for NaN",
+    Status.BAD_WEIGHTS: "weights must be finite, non-negative and not all zero",
+    Status.BAD_PARAMETER: "a parameter breaks its constraint",
+    Status.BAD_OPTION: "epsilon, contamination or a constant of the loss is out of range",
+    Status.NAN_DENSITY: "log_prob is NaN at an observation: check its formula and the family's support",
+    Status.NOT_INTEGRABLE: (
+        "the density has a pole whose j-th power is not integrable, so its L_j loss is infinite: "
+        "use a smaller j, or the TV, Hellinger or ρ loss"
+    ),
+    Status.TOO_WIDE: (
+        "its mass spreads over more than 2²² integers, too many to sum: "
+        "use the ρ or KL loss, or a continuous family"
+    ),
+    Status.UNRESOLVED: (
+        "the density could not be integrated accurately: "
+        "declare its jumps, kinks and poles in breakpoints(), and its ends in support()"
+    ),
+    Status.NOT_NORMALISED: (
+        "the density does not integrate to 1: check the constant in log_prob and the support, "
+        "and list any narrow, isolated mode in breakpoints()"
+    ),
+    Status.NAN_STATISTIC: "the loss gave NaN for a pair of candidates: check its formula",
+}
+
+
+def unless(condition: Array, status: Status) -> Array:
+    return jnp.where(condition, jnp.int32(Status.OK), jnp.int32(status))
+
+
+def first_fault(*codes: Array) -> Array:
+    fault = jnp.int32(Status.OK)
+    for code in reversed(codes):
+        fault = jnp.where(code != Status.OK, code, fault)
+    return fault.astype(jnp.int32)
+
+
+def void_on_fault(status: Array, value: Array) -> Array:
+    """NaN in place of a float, and -1 in place of an index, unless `status` is OK."""
+    blank = jnp.nan if jnp.issubdtype(jnp.result_type(value), jnp.floating) else -1
+    return jnp.where(status == Status.OK, value, blank)
