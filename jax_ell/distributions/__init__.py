@@ -1,0 +1,1 @@
+"""Families of distributions, and the integrals that the losses need of them."""

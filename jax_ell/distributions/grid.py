@@ -1,0 +1,49 @@
+"""Candidates on the product of parameter axes."""
+
+import inspect
+import math
+from typing import Any, TypeVar
+
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.parameters import declarations
+from jax_ell.numerics.boundary import array_module, as_floats
+
+Family = TypeVar("Family", bound=Distribution)
+
+MOST_CANDIDATES = 2**27
+
+
+def grid(family: type[Family], **axes: Any) -> Family:
+    """Every combination of the values given for each parameter, the last keyword varying fastest.
+
+    A single value holds its parameter fixed. A vector parameter takes one vector, or one in each row.
+
+    >>> ell.grid(ell.Normal, loc=[0, 1], scale=[1, 2, 3])
+    Normal(loc=[0, 0, 0, 1, 1, 1], scale=[1, 2, 3, 1, 2, 3])
+    """
+    if not (isinstance(family, type) and issubclass(family, Distribution)):
+        raise ValueError(f"family must be a class such as ell.Normal, got {family!r}")
+    declared = declarations(family)
+    try:
+        inspect.signature(family).bind(**axes)
+    except TypeError as error:
+        raise ValueError(f"{family.__name__} has the parameters {', '.join(declared)}: {error}") from None
+
+    values = {}
+    for name in (name for name in axes if name in declared):
+        axis, rank = as_floats(axes[name], name), declared[name].rank
+        if axis.ndim not in (rank, rank + 1) or axis.size == 0:
+            raise ValueError(
+                f"{name} must be one value or a non-empty axis of values, got shape {axis.shape}"
+            )
+        values[name] = axis[None] if axis.ndim == rank else axis
+    sizes = [len(axis) for axis in values.values()]
+    if math.prod(sizes) > MOST_CANDIDATES:
+        raise ValueError(f"the grid has {math.prod(sizes):,} candidates; the limit is {MOST_CANDIDATES:,}")
+
+    def spread(axis: Any, k: int) -> Any:
+        xp = array_module(axis)
+        repeated = xp.repeat(axis, math.prod(sizes[k + 1 :]), axis=0)
+        return xp.tile(repeated, (math.prod(sizes[:k]),) + (1,) * (axis.ndim - 1))
+
+    return family(**(axes | {name: spread(axis, k) for k, (name, axis) in enumerate(values.items())}))

@@ -1,0 +1,187 @@
+"""Families on the positive numbers."""
+
+import math
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy import special
+
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.candidate import LEVELS
+from jax_ell.distributions.layout import SCORES
+from jax_ell.distributions.parameters import parameter, positive
+from jax_ell.distributions.real_line import normal_cdf, normal_log_density
+from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.floats import tiny
+
+_EXPONENTIAL_KNOTS = -np.log(LEVELS[::-1])
+
+
+def gamma_knots(shape: Array) -> Array:
+    """Rough quantiles of Gamma(shape, 1): Wilson and Hilferty's, mended in each tail for small shapes."""
+    central = shape * (1 - 1 / (9 * shape) + SCORES / (3 * jnp.sqrt(shape))) ** 3
+    lower = jnp.exp((np.log(LEVELS) + special.gammaln(shape + 1)) / shape)
+    upper = jnp.log(shape) + _EXPONENTIAL_KNOTS - 2
+    return jnp.maximum(jnp.maximum(central, lower), jnp.maximum(upper, tiny()))
+
+
+class _OnHalfLine(Distribution):
+    def support(self) -> tuple[Array, Array]:
+        return 0.0, np.inf
+
+
+class Exponential(_OnHalfLine):
+    """The density rate · exp(−rate·x)."""
+
+    rate: Array = parameter(positive)
+
+    def log_prob(self, x: Array) -> Array:
+        return jnp.log(self.rate) - self.rate * x
+
+    def cdf(self, x: Array) -> Array:
+        return -jnp.expm1(-self.rate * x)
+
+    def quantile(self, level: Array) -> Array:
+        return -jnp.log1p(-level) / self.rate
+
+    def mean(self) -> Array:
+        return 1 / self.rate
+
+    def std(self) -> Array:
+        return 1 / self.rate
+
+    def knots(self) -> Array:
+        return _EXPONENTIAL_KNOTS / self.rate
+
+
+class Gamma(_OnHalfLine):
+    """The density proportional to x^(shape − 1) · exp(−rate·x)."""
+
+    shape: Array = parameter(positive)
+    rate: Array = parameter(positive)
+    slow_cdf: ClassVar[bool] = True
+
+    def log_prob(self, x: Array) -> Array:
+        constant = self.shape * jnp.log(self.rate) - special.gammaln(self.shape)
+        return constant + special.xlogy(self.shape - 1, x) - self.rate * x
+
+    def cdf(self, x: Array) -> Array:
+        return special.gammainc(self.shape, self.rate * x)
+
+    def mean(self) -> Array:
+        return self.shape / self.rate
+
+    def std(self) -> Array:
+        return jnp.sqrt(self.shape) / self.rate
+
+    def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
+        return jax.random.gamma(key, self.shape, shape) / self.rate
+
+    def knots(self) -> Array:
+        return gamma_knots(self.shape) / self.rate
+
+
+class LogNormal(_OnHalfLine):
+    """The distribution of exp(Normal(loc, scale))."""
+
+    loc: Array = parameter()
+    scale: Array = parameter(positive)
+
+    def log_prob(self, x: Array) -> Array:
+        return normal_log_density(jnp.log(x), self.loc, self.scale) - jnp.log(x)
+
+    def cdf(self, x: Array) -> Array:
+        return normal_cdf((jnp.log(x) - self.loc) / self.scale)
+
+    def quantile(self, level: Array) -> Array:
+        return jnp.exp(self.loc + self.scale * special.ndtri(level))
+
+    def mean(self) -> Array:
+        return jnp.exp(self.loc + self.scale**2 / 2)
+
+    def std(self) -> Array:
+        return self.mean() * jnp.sqrt(jnp.expm1(self.scale**2))
+
+    def knots(self) -> Array:
+        return jnp.exp(self.loc + self.scale * SCORES)
+
+
+class Weibull(_OnHalfLine):
+    """The distribution with survival function exp(−(x/scale)^shape)."""
+
+    shape: Array = parameter(positive)
+    scale: Array = parameter(positive)
+
+    def log_prob(self, x: Array) -> Array:
+        z = x * (1 / self.scale)
+        power = jnp.exp(self.shape * jnp.log(z))
+        return jnp.log(self.shape / self.scale) + special.xlogy(self.shape - 1, z) - power
+
+    def cdf(self, x: Array) -> Array:
+        return -jnp.expm1(-((x / self.scale) ** self.shape))
+
+    def quantile(self, level: Array) -> Array:
+        return self.scale * (-jnp.log1p(-level)) ** (1 / self.shape)
+
+    def mean(self) -> Array:
+        return self.scale * jnp.exp(special.gammaln(1 + 1 / self.shape))
+
+    def std(self) -> Array:
+        excess = special.gammaln(1 + 2 / self.shape) - 2 * special.gammaln(1 + 1 / self.shape)
+        return self.mean() * jnp.sqrt(jnp.expm1(excess))
+
+    def knots(self) -> Array:
+        return self.scale * jnp.exp(np.log(_EXPONENTIAL_KNOTS) / self.shape)
+
+
+class Rayleigh(_OnHalfLine):
+    """The length of a two-dimensional normal vector whose coordinates have deviation `scale`."""
+
+    scale: Array = parameter(positive)
+
+    def log_prob(self, x: Array) -> Array:
+        z = x * (1 / self.scale)
+        return jnp.log(z) - z * z / 2 - jnp.log(self.scale)
+
+    def cdf(self, x: Array) -> Array:
+        return -jnp.expm1(-((x / self.scale) ** 2) / 2)
+
+    def quantile(self, level: Array) -> Array:
+        return self.scale * jnp.sqrt(-2 * jnp.log1p(-level))
+
+    def mean(self) -> Array:
+        return self.scale * math.sqrt(math.pi / 2)
+
+    def std(self) -> Array:
+        return self.scale * math.sqrt(2 - math.pi / 2)
+
+    def knots(self) -> Array:
+        return self.scale * np.sqrt(2 * _EXPONENTIAL_KNOTS)
+
+
+class Maxwell(_OnHalfLine):
+    """The length of a three-dimensional normal vector whose coordinates have deviation `scale`."""
+
+    scale: Array = parameter(positive)
+    slow_cdf: ClassVar[bool] = True
+
+    def log_prob(self, x: Array) -> Array:
+        z = x * (1 / self.scale)
+        return 2 * jnp.log(z) - z * z / 2 - jnp.log(self.scale * math.sqrt(math.pi / 2))
+
+    def cdf(self, x: Array) -> Array:
+        return special.gammainc(1.5, (x / self.scale) ** 2 / 2)
+
+    def mean(self) -> Array:
+        return self.scale * math.sqrt(8 / math.pi)
+
+    def std(self) -> Array:
+        return self.scale * math.sqrt(3 - 8 / math.pi)
+
+    def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
+        return self.scale * jax.random.maxwell(key, shape)
+
+    def knots(self) -> Array:
+        return self.scale * jnp.sqrt(2 * gamma_knots(1.5))

@@ -1,0 +1,143 @@
+"""Candidates from several families, as one batch."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.candidate import prepare
+from jax_ell.distributions.layout import Layout
+from jax_ell.distributions.locate import LogDensity
+from jax_ell.numerics.batching import pad
+from jax_ell.numerics.boundary import Array, array_module, is_concrete
+
+
+class Union(Distribution):
+    """Each candidate is `members[which]`; its entries in the other members are filler."""
+
+    which: Array
+    members: tuple[Distribution, ...]
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self.members[0].discrete
+
+    @property
+    def stepped(self) -> bool:  # type: ignore[override]
+        return all(member.stepped for member in self.members)
+
+    @property
+    def vetted(self) -> bool:  # type: ignore[override]
+        return all(member.vetted for member in self.members)
+
+    @property
+    def slow_cdf(self) -> bool:  # type: ignore[override]
+        return not all(member.has_fast_cdf for member in self.members)
+
+    def support(self) -> tuple[Array, Array]:
+        return self._choose([member.support() for member in self.members])
+
+    def log_prob(self, x: Array) -> Array:
+        return self._choose([member.formula("log_prob")(x) for member in self.members])
+
+    def cdf(self, x: Array) -> Array:
+        return self._choose([member.formula("cdf")(x) for member in self.members])
+
+    def mean(self) -> Array:
+        return self._choose([member.formula("mean")() for member in self.members])
+
+    def std(self) -> Array:
+        return self._choose([member.formula("std")() for member in self.members])
+
+    def is_valid(self) -> Array:
+        return self._choose([member.is_valid() for member in self.members])
+
+    def layout(self, log_prob: LogDensity) -> Layout:
+        layouts = [member.layout(prepare(member).log_prob) for member in self.members]
+        knots = max(len(layout.knots) for layout in layouts)
+        anchors = max(len(layout.anchors.position) for layout in layouts)
+
+        def widen(layout: Layout) -> Layout:
+            # An anchor of ones reaches no panel, since it spans [1, 1].
+            idle = jax.tree.map(
+                lambda a: jnp.pad(a, (0, anchors - len(a)), constant_values=1), layout.anchors
+            )
+            return layout._replace(knots=pad(layout.knots, knots), anchors=idle)
+
+        return self._choose([widen(layout) for layout in layouts])
+
+    def _choose(self, options: list[Any]) -> Any:
+        def pick(*values: Array) -> Array:
+            xp = array_module(self.which, values)
+            return functools.reduce(
+                lambda chosen, k: xp.where(self.which == k, values[k], chosen),
+                range(1, len(values)),
+                values[0],
+            )
+
+        return jax.tree.map(pick, *options)
+
+    def _broadcast_parameters(self) -> None:
+        """`as_model` builds the members with equal batch shapes."""
+
+    def _rules(self) -> Iterator[tuple[str, Array, str]]:
+        return iter(())
+
+
+def plain_family(dist: Distribution) -> Distribution:
+    """One candidate in its own family, unless which family that is depends on traced values."""
+    return dist.members[int(dist.which)] if isinstance(dist, Union) and is_concrete(dist.which) else dist
+
+
+def families(model: Distribution) -> tuple[Distribution, ...]:
+    return model.members if isinstance(model, Union) else (model,)
+
+
+def as_model(candidates: Any) -> tuple[Distribution, list[Array]]:
+    """One batch from a batch or a list of them, and the indices at which each family's candidates stand."""
+    batches = _as_batches(candidates)
+    if not batches:
+        raise ValueError("candidates is empty: at least one is needed")
+    starts = np.cumsum([0] + [len(batch) for batch in batches])
+    groups: dict[Any, list[int]] = {}
+    for k, batch in enumerate(batches):
+        leaves, structure = jax.tree.flatten(batch)
+        groups.setdefault((structure, tuple(leaf.shape[1:] for leaf in leaves)), []).append(k)
+
+    def join(*leaves: Array) -> Array:
+        return array_module(leaves).concatenate(leaves)
+
+    members = [jax.tree.map(join, *(batches[k] for k in group)) for group in groups.values()]
+    places = [
+        np.concatenate([np.arange(starts[k], starts[k + 1]) for k in group]) for group in groups.values()
+    ]
+    if len(members) == 1:
+        return members[0], places
+    if len({member.discrete for member in members}) > 1:
+        names = {member.discrete: type(member).__name__ for member in members}
+        raise ValueError(
+            f"{names[True]} is discrete and {names[False]} is continuous: a probability cannot be compared "
+            "with a density, so bin the continuous family into a Categorical"
+        )
+    which, within = np.zeros(starts[-1]), np.zeros(starts[-1], int)
+    for k, place in enumerate(places):
+        which[place], within[place] = k, np.arange(len(place))
+    return Union(which, tuple(member[within * (which == k)] for k, member in enumerate(members))), places
+
+
+def _as_batches(candidates: Any) -> list[Distribution]:
+    if isinstance(candidates, Distribution):
+        if len(candidates.batch_shape) > 1:
+            raise ValueError(f"candidates must have one candidate axis, got shape {candidates.batch_shape}")
+        candidates = [candidates]
+    elif isinstance(candidates, str) or not isinstance(candidates, Iterable):
+        raise ValueError(
+            f"candidates must be distributions, such as ell.grid(ell.Normal, loc=…, scale=…), got {candidates!r}"
+        )
+    else:
+        candidates = [batch for entry in candidates for batch in _as_batches(entry)]
+    return [batch if batch.batch_shape else batch[None] for batch in candidates if batch.batch_shape != (0,)]
