@@ -1,0 +1,120 @@
+"""What a loss must state, and what it may state to go faster."""
+
+import dataclasses
+from typing import Any, ClassVar, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+
+from jax_ell.distributions.base import Distribution, show
+from jax_ell.distributions.candidate import Candidate, elementwise, prepare
+from jax_ell.distributions.union import as_model
+from jax_ell.numerics.boundary import Array, as_floats, compiled, is_concrete
+from jax_ell.numerics.floats import weighted
+from jax_ell.numerics.sample import Sample, single
+
+
+class Loss(eqx.Module):
+    """A loss ℓ with its test: T(P,Q) = Σᵢ φ(P,Q)(Xᵢ), which is positive when the data favour Q.
+
+    A subclass writes `phi` and `distance`, and sets the constants of these conditions, which hold for
+    every law S of an observation:
+
+    (i) φ(P,Q) = −φ(Q,P);  (ii) E_S φ ≤ a0·ℓ(S,P) − a1·ℓ(S,Q);  (iii) sup φ − inf φ ≤ 1;
+    (iv) Var_S φ ≤ a2·[ℓ(S,P) + ℓ(S,Q)], which is optional and gives faster rates.
+
+    `p` and `q` are single candidates. They offer their parameters, `log_prob`, `cdf`, `quantile`,
+    `expect` and `crossings`.
+    """
+
+    a0: ClassVar[Any] = None
+    a1: ClassVar[Any] = None
+    a2: ClassVar[Any] = None
+    # T reads the log-densities at the data and nothing else.
+    needs_only_densities: ClassVar[bool] = False
+
+    def phi(self, p: Candidate, q: Candidate, x: Array) -> Array:
+        """φ(P,Q) at one observation."""
+        raise NotImplementedError(f"{type(self).__name__} must define phi(p, q, x)")
+
+    def distance(self, p: Candidate, q: Candidate) -> Array:
+        """ℓ(P,Q)."""
+        raise NotImplementedError(f"{type(self).__name__} must define distance(p, q)")
+
+    def separation(self, distance: Array, radius: Array, stretch: Array) -> Array:
+        """The least ℓ(S,Q) when ℓ(S,P) ≤ radius and ℓ(P,Q) = distance: here, the triangle inequality."""
+        return distance - radius
+
+    def stretch(self, p: Candidate, q: Candidate) -> Array:
+        """For a loss with a constant that the user states: the length that φ needs for this pair, not 1."""
+        return jnp.ones(())
+
+    def condition(self) -> str:
+        """What the bounds assume of this loss's own constants, if anything."""
+        return ""
+
+    def is_valid(self) -> Array:
+        return jnp.asarray(True)
+
+    def for_model(self, model: Distribution) -> Self:
+        """This loss, settled for a batch of candidates. It raises if it is not defined for them."""
+        return self
+
+    def prepare(self, dist: Distribution, spare: int) -> Candidate:
+        """The work on one candidate that does not depend on the data."""
+        return prepare(dist, layout=True, table=not dist.has_fast_cdf, spare=spare)
+
+    def summarise(self, candidate: Candidate, sample: Sample) -> Candidate:
+        """The work on one candidate that does."""
+        return candidate
+
+    def digest(self, sample: Sample) -> Any:
+        """The work on the data alone. `statistic` receives its result."""
+        return sample
+
+    def statistic(self, p: Candidate, q: Candidate, sample: Any) -> Array:
+        """T(P,Q)."""
+        phi = elementwise(lambda x: self.phi(p, q, x))
+        return sample.sum_blocks(lambda x, weights: weighted(weights, phi(x)).sum())
+
+    def __repr__(self) -> str:
+        shown = ", ".join(
+            f"{field.name}={show(getattr(self, field.name))}" for field in dataclasses.fields(self)
+        )
+        return f"{type(self).__name__}({shown})"
+
+
+class SummedLoss(Loss):
+    """A loss that states T directly, because summing φ one observation at a time would be slow."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "phi" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__} would ignore its phi: subclass ell.Loss, and call this loss from it"
+            )
+
+    def phi(self, p: Candidate | Distribution, q: Candidate | Distribution, x: Array) -> Array:
+        first, second = (each.dist if isinstance(each, Candidate) else each for each in (p, q))
+        loss = self.for_model(as_model([first, second])[0])
+        return _phi_from_statistic(loss, first, second, as_floats(x, "x"))
+
+
+@compiled
+def _phi_from_statistic(loss: Loss, p: Distribution, q: Distribution, x: Array) -> Array:
+    ready = [loss.prepare(dist, 0 if dist.vetted else 32) for dist in (p, q)]
+
+    def at(x: Array) -> Array:
+        sample = single(x)
+        first, second = (loss.summarise(candidate, sample) for candidate in ready)
+        return loss.statistic(first, second, loss.digest(sample))
+
+    return elementwise(at)(x)
+
+
+def positive_constant(owner: str, name: str, value: Any) -> Array:
+    value = as_floats(value, f"{owner}: {name}")
+    if value.ndim or (is_concrete(value) and not 0 < value < np.inf):
+        raise ValueError(f"{owner}: {name} must be one positive, finite number, got {value}")
+    return value[()]

@@ -1,0 +1,84 @@
+"""The total variation loss, ½‖p − q‖₁."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import lax
+
+from jax_ell.distributions import pairs
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.candidate import Candidate, prepare
+from jax_ell.losses.base import SummedLoss
+from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.floats import eps, tie_rounded
+from jax_ell.numerics.sample import Mass, Sample
+
+
+class TV(SummedLoss):
+    """φ = ½[1{q>p} − Q(q>p)] − ½[1{p>q} − P(p>q)]."""
+
+    a0: ClassVar[float] = 3 / 2
+    a1: ClassVar[float] = 1 / 2
+
+    def prepare(self, dist: Distribution, spare: int) -> Candidate:
+        return prepare(dist, layout=not dist.states("sign_against"), table=not dist.has_fast_cdf, spare=spare)
+
+    def statistic(self, p: Candidate, q: Candidate, sample: Sample) -> Array:
+        votes, _, imbalance, noise = _contest(p, q, sample)
+        return (votes - sample.total * tie_rounded(imbalance, noise)) / 2
+
+    def distance(self, p: Candidate, q: Candidate) -> Array:
+        return jnp.clip(_contest(p, q, None)[1], 0, 1)
+
+
+def _contest(p: Candidate, q: Candidate, sample: Sample | None) -> tuple[Array, Array, Array, Array]:
+    """Σ sign(q − p)(Xᵢ), the distance, Q(q>p) − P(p>q), and how far rounding may have moved the last."""
+    if p.dist.discrete:
+        return _contest_on_atoms(p, q, sample)
+    signs = pairs.density_signs(p, q, None if sample is None else (sample.values[0], sample.values[-1]))
+
+    # Each sum starts as if the first sign held everywhere; a change corrects what lies beyond it.
+    def correct(
+        k: Array, sums: tuple[Mass, Array, Array, Array, Array]
+    ) -> tuple[Mass, Array, Array, Array, Array]:
+        votes, distance, imbalance, noise, _ = sums
+        point, slack, before, after = signs.change(k)
+        beyond_p, beyond_q = 1 - p.cdf(point), 1 - q.cdf(point)
+        gained = jnp.maximum(after, 0) - jnp.maximum(before, 0)
+        lost = jnp.minimum(after, 0) - jnp.minimum(before, 0)
+        if sample is not None:
+            under, through = sample.split(point, slack)
+            votes = Mass(
+                *(
+                    total + before.astype(total.dtype) * low - after.astype(total.dtype) * high
+                    for total, low, high in zip(votes, under, through, strict=True)
+                )
+            )
+        return (
+            votes,
+            distance + (after - before) * (beyond_q - beyond_p) / 2,
+            imbalance + gained * beyond_q + lost * beyond_p,
+            noise + 2 * slack * jnp.exp(jnp.where(slack > 0, p.log_prob(point), -jnp.inf)),
+            after,
+        )
+
+    zero = jnp.zeros(())
+    start = Mass(jnp.int32(0), zero), zero, signs.first, zero + 1e-9 + 4 * eps(), signs.first
+    votes, distance, imbalance, noise, last = lax.fori_loop(0, signs.count, correct, start)
+    if sample is None:
+        return zero, distance, imbalance, noise
+    whole, rest = (running[-1] for running in sample.running)
+    votes = Mass(votes.whole + last.astype(jnp.int32) * whole, votes.rest + last * rest)
+    return sample.weigh(votes), distance, imbalance, noise
+
+
+def _contest_on_atoms(p: Candidate, q: Candidate, sample: Sample | None) -> tuple[Array, Array, Array, Array]:
+    def masses(_: Array, log_p: Array, log_q: Array) -> tuple[Array, Array]:
+        larger = jnp.exp(jnp.maximum(log_p, log_q))
+        return jnp.abs(jnp.exp(log_q) - jnp.exp(log_p)) / 2, pairs.atom_sign(log_p, log_q) * larger
+
+    def votes(x: Array, weights: Array) -> Array:
+        return jnp.sum(weights * pairs.atom_sign(p.log_prob(x), q.log_prob(x)))
+
+    distance, imbalance = pairs.integrate(masses, p, q)
+    return 0.0 if sample is None else sample.sum_blocks(votes), distance, imbalance, 1e-11 + 16 * eps()

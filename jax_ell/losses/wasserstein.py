@@ -1,0 +1,184 @@
+"""The Wasserstein loss W₁ = ∫|F_P − F_Q| on an interval."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_ell.distributions import pairs
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.candidate import Candidate, prepare
+from jax_ell.distributions.union import families
+from jax_ell.losses.base import SummedLoss
+from jax_ell.numerics.batching import take
+from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete
+from jax_ell.numerics.floats import eps, log_ratio
+from jax_ell.numerics.ordering import count_below
+from jax_ell.numerics.roots import solve
+from jax_ell.numerics.sample import Sample
+
+Area = Callable[[Array], Array]
+
+
+class Digest(NamedTuple):
+    """The sample, with `moments[k]` the weighted distance from `low` of its first k values, once clipped."""
+
+    sample: Sample
+    moments: Array
+    low: Array
+
+    def area(self, t: Array) -> Array:
+        """∫ n·Fₙ from `low` to t."""
+        below = count_below(self.sample.values, t)
+        return (t - self.low) * self.sample.weigh(take(self.sample.running, below)) - take(
+            self.moments, below
+        )
+
+
+class Wasserstein(SummedLoss):
+    """φ = ∫ sign(F_Q − F_P)(t)·[1{x ≤ t} − (F_P + F_Q)(t)/2] dt / (2·length), over [low, high].
+
+    Data and candidates are clipped to the interval, which is what bounds an outlier's influence. Without
+    ends it is [0, 1], or the span of the candidates' supports if they do not fit in that.
+    """
+
+    low: Array
+    high: Array
+
+    def __init__(self, low: Any = None, high: Any = None) -> None:
+        if (low is None) != (high is None):
+            raise ValueError(f"Wasserstein: give both low and high or neither, got {low} and {high}")
+        if low is not None:
+            low, high = as_floats(low, "Wasserstein: low")[()], as_floats(high, "Wasserstein: high")[()]
+            if low.ndim or high.ndim or (is_concrete(low, high) and not -np.inf < low < high < np.inf):
+                raise ValueError(
+                    f"Wasserstein: low and high must be finite, with low < high, got {low} and {high}"
+                )
+        self.low, self.high = low, high
+
+    @property
+    def a0(self) -> Array:  # type: ignore[override]
+        return 3 * self.a1
+
+    @property
+    def a1(self) -> Array:  # type: ignore[override]
+        return 1 / (4 * (1.0 if self.low is None else self.high - self.low))
+
+    def is_valid(self) -> Array:
+        return (self.low < self.high) & jnp.isfinite(self.high - self.low)
+
+    def for_model(self, model: Distribution) -> Self:
+        if self.low is not None:
+            return self
+        supports = [_span(family) for family in families(model)]
+        xp = array_module(supports)
+        low, high = xp.min(xp.array(supports)), xp.max(xp.array(supports))
+        inside = (low >= 0) & (high <= 1)
+        return type(self)(xp.where(inside, 0.0, low), xp.where(inside, 1.0, high))
+
+    def prepare(self, dist: Distribution, spare: int) -> Candidate:
+        """The score holds the log-odds of F, and its integral, at the two ends of the interval."""
+        candidate = prepare(dist, table=True, spare=spare)
+        if dist.discrete:
+            return candidate
+        ends = jnp.stack([self.low, self.high])
+        return candidate.with_score(jax.vmap(lambda t: (_log_odds(candidate, t), _area(candidate, t)))(ends))
+
+    def digest(self, sample: Sample) -> Digest:
+        distances = jnp.clip(sample.values, self.low, self.high) - self.low
+        return Digest(sample, jnp.pad(jnp.cumsum(sample.weights * distances), (1, 0)), self.low)
+
+    def statistic(self, p: Candidate, q: Candidate, sample: Digest) -> Array:
+        observed, area_p, area_q = self._signed_areas(p, q, sample)
+        return (observed - sample.sample.total * (area_p + area_q) / 2) * 2 * self.a1
+
+    def distance(self, p: Candidate, q: Candidate) -> Array:
+        _, area_p, area_q = self._signed_areas(p, q, None)
+        return jnp.maximum(area_q - area_p, 0.0)
+
+    def _signed_areas(self, p: Candidate, q: Candidate, digest: Digest | None) -> Array:
+        """The integrals of n·Fₙ, F_P and F_Q against sign(F_Q − F_P)."""
+        observed: Area = jnp.zeros_like if digest is None else digest.area
+        if p.dist.discrete:
+            reach = (
+                jnp.stack(pairs.extent(p, q)) if digest is None else digest.sample.values[np.array([0, -1])]
+            )
+            sweep = jax.vmap(lambda direction, end: self._sweep(p, q, observed, direction, end))
+            return sweep(jnp.array([1.0, -1.0]), reach).sum(0)
+
+        def gap(t: Array) -> Array:
+            return _odds_gap(_log_odds(p, t), _log_odds(q, t))
+
+        (odds_p, ends_p), (odds_q, ends_q) = p.score, q.score
+        end_gaps = _odds_gap(odds_p, odds_q)
+        end_areas = jnp.stack([observed(jnp.stack([self.low, self.high])), ends_p, ends_q], 1)
+        turns = pairs.density_signs(p, q, (self.low, self.high))
+
+        # F_Q − F_P is monotone between crossings of the densities, so it changes sign once at most.
+        def advance(k: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            left, left_gap, sign, areas = state
+            right = jnp.where(k < turns.count, jnp.clip(turns.change(k).point, left, self.high), self.high)
+            right_gap = gap(right)
+            crosses = jnp.sign(left_gap) * jnp.sign(right_gap) < 0
+            root = solve(gap, left, right, left_gap, jnp.where(crosses, right_gap, left_gap)).point
+            point = jnp.where(crosses, root, left)
+            new_sign = jnp.sign(jnp.where(right_gap == 0, left_gap, right_gap))
+            areas += (sign - new_sign) * jnp.stack([observed(point), _area(p, point), _area(q, point)])
+            return right, right_gap, new_sign, areas
+
+        first = jnp.sign(end_gaps[0])
+        start = jnp.asarray(self.low, float), end_gaps[0], first, -first * end_areas[0]
+        *_, last, areas = lax.fori_loop(0, turns.count + 1, advance, start)
+        return areas + last * end_areas[1]
+
+    def _sweep(self, p: Candidate, q: Candidate, observed: Area, direction: Array, reach: Array) -> Array:
+        """Sum over unit cells from one tail to the middle, so that the tail's sign is never rounded away."""
+        first, last = pairs.extent(p, q)
+        middle = direction * jnp.floor((first + last) / 2)
+        edge = jnp.where(direction > 0, first, -last)
+        start = jnp.floor(jnp.clip(direction * reach, edge - 4096, edge)) - pairs.ATOMS_A_STEP
+
+        def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            atom, log_tails, areas = state
+            atoms = atom + np.arange(pairs.ATOMS_A_STEP)
+            log_masses = jnp.stack([p.log_prob(direction * atoms), q.log_prob(direction * atoms)])
+            log_tails = jnp.logaddexp(log_tails[:, -1:], lax.cumlogsumexp(log_masses, axis=1))
+            # The outermost cell stands for everything beyond it.
+            bounds = jnp.append(jnp.where(atoms == start, -jnp.inf, atoms), atoms[-1] + 1)
+            bounds = jnp.clip(direction * jnp.minimum(bounds, middle), self.low, self.high)
+            cdfs = (1 - direction) / 2 + direction * jnp.exp(log_tails)
+            cells = jnp.concatenate([jnp.diff(observed(bounds))[None], cdfs * jnp.diff(bounds)])
+            return (
+                atom + pairs.ATOMS_A_STEP,
+                log_tails,
+                areas + (cells * jnp.sign(_odds_gap(*log_tails))).sum(1),
+            )
+
+        empty = jnp.full((2, pairs.ATOMS_A_STEP), -jnp.inf)
+        return lax.while_loop(lambda state: state[0] < middle, advance, (start, empty, jnp.zeros(3)))[2]
+
+
+def _span(family: Distribution) -> tuple[Array, Array]:
+    low, high = family.support()
+    if any(is_concrete(end) and not np.all(np.isfinite(end)) for end in (low, high)):
+        raise ValueError(
+            f"the Wasserstein loss needs a bounded interval, or one outlier could decide any test, and "
+            f"{type(family).__name__} has unbounded support: pass ell.Wasserstein(low, high) "
+            "(--interval LOW:HIGH), with ends that hold the data you trust"
+        )
+    return array_module(low).min(low), array_module(high).max(high)
+
+
+def _log_odds(candidate: Candidate, t: Array) -> Array:
+    return candidate.table.log_odds(candidate.log_prob, t)
+
+
+def _area(candidate: Candidate, t: Array) -> Array:
+    return candidate.table.cdf_and_area(candidate.log_prob, t)[1]
+
+
+def _odds_gap(log_odds_p: Array, log_odds_q: Array) -> Array:
+    return log_ratio(log_odds_p, log_odds_q, 1e-10 + 16 * eps())
