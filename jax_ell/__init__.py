@@ -1,0 +1,90 @@
+"""Robust estimation in JAX: Baraud's ℓ-estimators."""
+
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.discrete import Binomial, Categorical, NegativeBinomial, Poisson
+from jax_ell.distributions.grid import grid
+from jax_ell.distributions.half_line import Exponential, Gamma, LogNormal, Maxwell, Rayleigh, Weibull
+from jax_ell.distributions.interval import Beta, Histogram, Power, Uniform
+from jax_ell.distributions.parameters import (
+    Constraint,
+    count,
+    increasing,
+    non_negative,
+    parameter,
+    positive,
+    probability,
+    real,
+    simplex,
+)
+from jax_ell.distributions.real_line import Cauchy, Cusp, Laplace, Normal, NormalMixture, StudentT
+from jax_ell.estimators.check import LossCheck, check_loss
+from jax_ell.estimators.compare import Comparison, compare
+from jax_ell.estimators.matrices import criterion, distance, pairwise
+from jax_ell.estimators.result import load
+from jax_ell.estimators.select import Selection, select
+from jax_ell.io.reader import read
+from jax_ell.losses.base import Loss
+from jax_ell.losses.hellinger import Hellinger
+from jax_ell.losses.kl import KL
+from jax_ell.losses.lp import Lp
+from jax_ell.losses.rho import Rho
+from jax_ell.losses.tv import TV
+from jax_ell.losses.variational import VariationalLoss
+from jax_ell.losses.wasserstein import Wasserstein
+from jax_ell.numerics.status import Status
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "KL",
+    "TV",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "Cauchy",
+    "Comparison",
+    "Constraint",
+    "Cusp",
+    "Distribution",
+    "Exponential",
+    "Gamma",
+    "Hellinger",
+    "Histogram",
+    "Laplace",
+    "LogNormal",
+    "Loss",
+    "LossCheck",
+    "Lp",
+    "Maxwell",
+    "NegativeBinomial",
+    "Normal",
+    "NormalMixture",
+    "Poisson",
+    "Power",
+    "Rayleigh",
+    "Rho",
+    "Selection",
+    "Status",
+    "StudentT",
+    "Uniform",
+    "VariationalLoss",
+    "Wasserstein",
+    "Weibull",
+    "check_loss",
+    "compare",
+    "count",
+    "criterion",
+    "distance",
+    "grid",
+    "increasing",
+    "load",
+    "non_negative",
+    "pairwise",
+    "parameter",
+    "positive",
+    "probability",
+    "read",
+    "real",
+    "select",
+    "simplex",
+]

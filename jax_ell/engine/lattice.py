@@ -1,0 +1,107 @@
+"""An order of the candidates in which fixed steps lead to neighbours.
+
+Sorting by one parameter, cutting into slabs and sorting each slab by the next recovers a grid exactly,
+even when shuffled, and makes a rough grid of scattered candidates. It guides the search and cannot
+change its answer.
+"""
+
+import functools
+import itertools
+import math
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import lax
+
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.union import families
+from jax_ell.numerics.boundary import Array, array_module
+
+MOST_AXES = 6
+MOVES = 2048
+
+
+class Lattice(NamedTuple):
+    """`order[position]` is a candidate's index. Each family fills the positions from its entry in `starts`.
+
+    For each family, `near` lists steps between positions, shortest first, and `far` lists steps of every
+    length, which `lengths` measures.
+    """
+
+    order: Array
+    starts: Array
+    near: Array
+    far: Array
+    lengths: Array
+    centre: Array
+
+
+def lattice(model: Distribution, places: list[Array], size: int) -> Lattice:
+    """The lattice of a model, padded to `size`. `places` holds each family's indices."""
+    model = lax.stop_gradient(model) if array_module(model) is not np else model
+    xp = array_module(model)
+    orders, moves, centres = [], [], []
+    for family, place in zip(families(model), places, strict=True):
+        leaves = jax.tree.leaves(family if len(places) == 1 else family[place])
+        columns = xp.concatenate([leaf.reshape(len(place), -1).T for leaf in leaves])
+        order, extents, strides = _sort(columns)
+        orders.append(xp.asarray(place)[order])
+        moves.append(_moves(extents, strides, len(model)))
+        centres.append(((extents // 2) * strides).sum() % len(place))
+    near, far, lengths = (xp.stack(part) for part in zip(*moves, strict=True))
+    order = xp.pad(xp.concatenate(orders), (0, size - len(model)))
+    starts = np.cumsum([0] + [len(place) for place in places[:-1]])
+    whole = [xp.asarray(part).astype("i4") for part in (order, starts, near, far)]
+    return Lattice(*whole, lengths, xp.asarray(centres[0]).astype("i4"))
+
+
+def _sort(columns: Array) -> tuple[Array, Array, Array]:
+    """The order, and each axis's extent and stride, fastest axis first."""
+    xp = array_module(columns)
+    count = columns.shape[1]
+    ordered = xp.sort(columns, axis=1)
+    levels = 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(1)
+    axes = xp.argsort(levels, stable=True)[-MOST_AXES:]
+
+    order, slab, stride = xp.arange(count), xp.zeros(count, "i4"), count
+    extents, strides = [], []
+    for k in range(len(axes)):
+        values = columns[axes[k]][order]
+        order = order[xp.lexsort((values, slab))]
+        even_share = xp.floor(stride ** (1 / (len(axes) - k)) + 1e-3).astype(int)
+        extents.append(xp.minimum(levels[axes[k]], even_share) if k < len(axes) - 1 else xp.asarray(stride))
+        stride = -(-stride // extents[-1])
+        strides.append(stride)
+        slab = xp.arange(count) // stride
+    return order, xp.stack(extents[::-1]), xp.stack(strides[::-1])
+
+
+def _moves(extents: Array, strides: Array, total: int) -> tuple[Array, Array, Array]:
+    xp = array_module(extents)
+    live = xp.maximum((extents > 1).sum(), 1)
+    shortest, directions, sizes, anywhere = _patterns(len(extents))
+    near = (xp.asarray(shortest)[live - 1] * strides).sum(1)
+
+    reach = xp.maximum(extents.max(), 2) ** -sizes[:, None] * extents * (extents > 1)
+    steps = xp.round(directions * xp.maximum(reach / 2, extents > 1)).astype(int)
+    lengths = xp.sqrt(((steps / extents) ** 2).sum(1))
+    # One move in eight may land anywhere, in any family.
+    jumps = np.arange(MOVES) % 8 == 7
+    far = xp.where(jumps, (anywhere * total).astype(int), (steps * strides).sum(1))
+    return near, far, xp.where(jumps, 0.5, lengths)
+
+
+@functools.cache
+def _patterns(axes: int) -> tuple[np.ndarray, ...]:
+    """Fixed pseudo-random material: short steps for each number of live axes, and draws for long ones."""
+    random = np.random.default_rng(0)
+    shortest = np.zeros((axes, MOVES, axes), int)
+    for live in range(1, axes + 1):
+        radius = math.ceil(MOVES ** (1 / live) / 2) + 1
+        steps = np.array(list(itertools.product(range(-radius, radius + 1), repeat=live)))
+        # A multiple of a step tries the same direction again, only further off.
+        steps = steps[(np.gcd.reduce(steps, 1) == 1) if live > 1 else steps[:, 0] != 0]
+        steps = steps[np.lexsort((steps.sum(1) < 0, (steps**2).sum(1)))]
+        shortest[live - 1, :, :live] = np.resize(steps, (MOVES, live))
+    return shortest, random.normal(size=(MOVES, axes)), random.random(MOVES), random.random(MOVES)

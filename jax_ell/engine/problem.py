@@ -1,0 +1,121 @@
+"""From a user's arguments to a function of index pairs."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.candidate import Candidate, prepare
+from jax_ell.distributions.union import plain_family
+from jax_ell.losses.base import Loss
+from jax_ell.numerics.batching import in_chunks, take
+from jax_ell.numerics.boundary import Array, compiled, is_concrete, is_eager
+from jax_ell.numerics.sample import BLOCK, Sample
+from jax_ell.numerics.status import Status, first_fault, unless
+
+# Spare knots tried in turn for a family that the package has not vetted. A trace cannot retry.
+_SPARE_KNOTS = (0, 32, 256)
+_SPARE_KNOTS_IN_A_TRACE = 32
+# Numbers that one step may hold for all its pairs together.
+_STEP_BUDGET = 2**21
+
+# Compiles a function for `run`.
+program = functools.partial(compiled, static=("spare",))
+
+
+class Fault(NamedTuple):
+    """A status, and the candidate that caused it, or −1."""
+
+    status: Array
+    candidate: Array
+
+    def unless(self, condition: Array, status: Status) -> "Fault":
+        return self._replace(status=first_fault(self.status, unless(condition, status)))
+
+
+class Problem(NamedTuple):
+    """Candidates made ready for a loss, and for a sample unless only distances are wanted."""
+
+    loss: Loss
+    candidates: Candidate
+    digest: Any
+    fault: Fault
+
+    def statistic(self, rows: Array, columns: Array) -> Array:
+        """T for each pair of indices. Evaluating a pair in one order only makes T exactly antisymmetric."""
+        values = self.over_pairs(
+            lambda p, q: self.loss.statistic(p, q, self.digest),
+            jnp.minimum(rows, columns),
+            jnp.maximum(rows, columns),
+        )
+        return jnp.where(rows < columns, values, -values) + 0.0
+
+    def over_pairs(
+        self, function: Callable[[Candidate, Candidate], Array], rows: Array, columns: Array
+    ) -> Array:
+        """`function` for each pair of indices, and 0 where the two candidates are the same."""
+
+        def unless_twins(p: Candidate, q: Candidate) -> Array:
+            equal = jax.tree.map(lambda first, second: jnp.all(first == second), p.dist, q.dist)
+            return jnp.where(jax.tree.reduce(jnp.logical_and, equal), 0.0, function(p, q))
+
+        return jax.vmap(unless_twins)(take(self.candidates, rows), take(self.candidates, columns))
+
+    @property
+    def size(self) -> int:
+        return len(self.candidates.status)
+
+    @property
+    def pairs_a_step(self) -> int:
+        """The most pairs to evaluate at once, a power of two."""
+        width = sum(leaf[0].size for leaf in jax.tree.leaves(self.candidates))
+        return int(2 ** np.clip(np.floor(np.log2(_STEP_BUDGET / (16 * width))), 4, 12))
+
+
+def pose(
+    model: Distribution, loss: Loss, sample: Sample | None, spare: int, distances: bool = False
+) -> Problem:
+    """Do the work on each candidate, in chunks."""
+
+    def ready(dist: Distribution) -> Candidate:
+        bare = loss.needs_only_densities and not distances
+        candidate = prepare(dist) if bare else loss.prepare(dist, spare)
+        if sample is None:
+            return candidate
+        if not dist.vetted:
+            probes = sample.values[np.linspace(0, len(sample.values) - 1, 16).astype(int)]
+            sound = ~jnp.isnan(jax.vmap(lambda x: candidate.rest(candidate.terms, x))(probes)).any()
+            candidate = candidate.with_status(unless(sound, Status.NAN_DENSITY))
+        return loss.summarise(candidate, sample)
+
+    width = max(BLOCK, 16 * sum(leaf[0].size for leaf in jax.tree.leaves(model)))
+    candidates = in_chunks(ready, model, int(2 ** max(np.floor(np.log2(_STEP_BUDGET / width)), 4)))
+    culprit = jnp.argmax(candidates.status != Status.OK)
+    outside = first_fault(
+        Status.OK if sample is None else sample.status, unless(loss.is_valid(), Status.BAD_OPTION)
+    )
+    status = first_fault(outside, candidates.status[culprit])
+    fault = Fault(status, jnp.where((outside == Status.OK) & (status != Status.OK), culprit, -1))
+    return Problem(loss, candidates, None if sample is None else loss.digest(sample), fault)
+
+
+def run(
+    program: Callable[..., tuple[Any, Fault]], model: Distribution, *arguments: Any, **options: Any
+) -> Any:
+    """Call a compiled program, with more knots if the densities need them. Raise its fault, if concrete."""
+    for spare in (0,) if model.vetted else _SPARE_KNOTS:
+        if not (model.vetted or is_eager(model, arguments)):
+            spare = _SPARE_KNOTS_IN_A_TRACE
+        result, fault = program(model, *arguments, spare=spare, **options)
+        if not is_concrete(fault) or fault.status == Status.OK:
+            return result
+        if not (fault.status == Status.UNRESOLVED or (fault.status == Status.NOT_NORMALISED and spare == 0)):
+            break
+    advice = Status(int(fault.status)).advice
+    if fault.candidate < 0:
+        raise ValueError(advice)
+    raise ValueError(f"candidate {fault.candidate}, {plain_family(model[fault.candidate])}: {advice}")

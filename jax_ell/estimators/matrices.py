@@ -1,0 +1,155 @@
+"""T, its row maxima and the distances, as plain arrays."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.union import as_model
+from jax_ell.engine import dense
+from jax_ell.engine.problem import Fault, Problem, pose, program, run
+from jax_ell.losses.base import Loss
+from jax_ell.losses.names import as_loss
+from jax_ell.numerics.batching import bucket, pad
+from jax_ell.numerics.boundary import Array, array_module, is_concrete
+from jax_ell.numerics.sample import Sample, as_sample
+from jax_ell.numerics.status import Status, void_on_fault
+
+
+def pairwise(
+    x: Any,
+    candidates: Any,
+    *,
+    loss: str | Loss = "tv",
+    weights: Any = None,
+    nan_policy: str = "raise",
+    max_bytes: float = 2**32,
+) -> Array:
+    """The M×M matrix T[i, j] = T(x, Pᵢ, Pⱼ), positive where the data favour Pⱼ.
+
+    A matrix larger than `max_bytes` is refused. `criterion` and `select` never store one.
+
+    >>> ell.pairwise([0.1, 0.2, 0.9], ell.Normal([0, 1], 1))
+    array([[ 0. , -0.5],
+           [ 0.5,  0. ]])
+    """
+    model, _ = as_model(candidates)
+    count = len(model)
+    if 8 * count**2 > max_bytes:
+        raise ValueError(
+            f"pairwise of {count:,} candidates needs {8 * count**2 / 2**30:,.1f} GiB of memory, more than "
+            f"max_bytes={max_bytes:,.0f}: use select or criterion, which never store the matrix, or raise max_bytes"
+        )
+    loss, sample = as_loss(loss).for_model(model), as_sample(x, weights, nan_policy)
+    return run(_matrix, pad(model, dense.padded_size(count)), loss, sample)[:count, :count]
+
+
+def criterion(
+    x: Any,
+    candidates: Any,
+    *,
+    loss: str | Loss = "tv",
+    at: Any = None,
+    weights: Any = None,
+    nan_policy: str = "raise",
+) -> Array:
+    """The maximum of each row of T, or of the rows `at` (indices or a mask), without storing T.
+
+    >>> ell.criterion([0.1, 0.2, 0.9], ell.Normal([0, 1], 1))
+    array([0. , 0.5])
+    """
+    model, _ = as_model(candidates)
+    count = len(model)
+    loss, sample = as_loss(loss).for_model(model), as_sample(x, weights, nan_policy)
+    if at is None:
+        return run(_row_maxima, pad(model, dense.padded_size(count)), loss, sample)[:count]
+
+    rows = _as_rows(at, count)
+    if rows.size == 0:
+        return np.zeros(rows.shape)
+    padded = pad(rows.ravel() % count, bucket(rows.size, 1))
+    maxima = run(_chosen_row_maxima, pad(model, bucket(count, 64)), loss, sample, padded)
+    maxima = maxima[: rows.size].reshape(rows.shape)
+    return array_module(maxima).where((rows >= -count) & (rows < count), maxima, np.nan)[()]
+
+
+def distance(p: Distribution, q: Distribution, *, loss: str | Loss = "tv") -> Array:
+    """ℓ(P,Q), broadcasting over the candidate axes of `p` and `q`.
+
+    The Hellinger and ρ losses give h² = 1 − ∫√(pq), and the KL loss gives ∫p·log(p/q).
+
+    >>> ell.distance(ell.Normal(0, 1), ell.Normal([0, 1, 2], 1)).round(4)
+    array([0.    , 0.3829, 0.6827])
+    """
+    for name, dist in ("p", p), ("q", q):
+        if not isinstance(dist, Distribution):
+            raise ValueError(f"{name} must be a distribution, such as ell.Normal(0, 1), got {dist!r}")
+    try:
+        shape = np.broadcast_shapes(p.batch_shape, q.batch_shape)
+    except ValueError:
+        raise ValueError(
+            f"the candidate shapes of p, {p.batch_shape}, and q, {q.batch_shape}, do not broadcast"
+        ) from None
+    model, _ = as_model([_flat(p), _flat(q)])
+    sizes = [math.prod(dist.batch_shape) for dist in (p, q)]
+    rows = np.arange(sizes[0]).reshape(p.batch_shape)
+    columns = sizes[0] + np.arange(sizes[1]).reshape(q.batch_shape)
+    indices = [np.broadcast_to(index, shape).ravel() for index in (rows, columns)]
+    padded = pad(indices, bucket(math.prod(shape), 16))
+    distances = run(_distances, pad(model, bucket(len(model), 16)), as_loss(loss).for_model(model), *padded)
+    return distances[: math.prod(shape)].reshape(shape)[()]
+
+
+def _flat(dist: Distribution) -> Distribution:
+    rank = len(dist.batch_shape)
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[rank:]), dist)
+
+
+def _as_rows(at: Any, count: int) -> Array:
+    rows = array_module(at).asarray(at)
+    if rows.dtype == bool and is_concrete(rows) and rows.shape == (count,):
+        return np.flatnonzero(rows)
+    if rows.size and rows.dtype.kind not in "iu":
+        raise ValueError(f"at must hold integers, or a concrete mask of length {count}, got {at!r}")
+    if is_concrete(rows) and np.any((rows < -count) | (rows >= count)):
+        raise ValueError(f"at must index {count} candidates, got {at!r}")
+    return rows.astype(int)
+
+
+def _checked(problem: Problem, values: Array) -> tuple[Array, Fault]:
+    fault = problem.fault.unless(~jnp.isnan(values).any(), Status.NAN_STATISTIC)
+    return void_on_fault(problem.fault.status, values), fault
+
+
+@program
+def _matrix(model: Distribution, loss: Loss, sample: Sample, spare: int) -> tuple[Array, Fault]:
+    problem = pose(model, loss, sample, spare)
+    return _checked(problem, dense.matrix(problem))
+
+
+@program
+def _row_maxima(model: Distribution, loss: Loss, sample: Sample, spare: int) -> tuple[Array, Fault]:
+    problem = pose(model, loss, sample, spare)
+    return _checked(problem, dense.row_maxima(problem))
+
+
+@program
+def _chosen_row_maxima(
+    model: Distribution, loss: Loss, sample: Sample, rows: Array, spare: int
+) -> tuple[Array, Fault]:
+    problem = pose(model, loss, sample, spare)
+    return _checked(problem, dense.chosen_row_maxima(problem, rows))
+
+
+@program
+def _distances(
+    model: Distribution, loss: Loss, rows: Array, columns: Array, spare: int
+) -> tuple[Array, Fault]:
+    problem = pose(model, loss, None, spare, distances=True)
+    step = math.gcd(len(rows), min(problem.pairs_a_step, 1024))
+    chunks = rows.reshape(-1, step), columns.reshape(-1, step)
+    return _checked(problem, lax.map(lambda chunk: problem.over_pairs(loss.distance, *chunk), chunks).ravel())

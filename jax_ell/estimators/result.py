@@ -1,0 +1,105 @@
+"""What every result offers: a readable form, a table, and a file."""
+
+import functools
+import html
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from jax_ell.distributions.base import Distribution, show
+from jax_ell.io import stored
+from jax_ell.losses.base import Loss
+from jax_ell.numerics.boundary import as_floats, is_concrete, is_eager
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@jax.tree_util.register_pytree_node_class
+class Deferred:
+    """A part of a result that is costly and seldom read, computed on first use."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self.function, self.arguments = function, arguments
+
+    @functools.cached_property
+    def value(self) -> Any:
+        return self.function(*self.arguments)
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], Callable[..., Any]]:
+        return self.arguments, self.function
+
+    @classmethod
+    def tree_unflatten(cls, function: Callable[..., Any], arguments: tuple[Any, ...]) -> "Deferred":
+        return cls(function, tuple(arguments))
+
+
+def defer(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(*arguments)`, put off unless this is a trace, where XLA drops it if it is unused."""
+    return Deferred(function, arguments) if is_eager(arguments) else function(*arguments)
+
+
+def resolve(value: Any) -> Any:
+    return value.value if isinstance(value, Deferred) else value
+
+
+class Result(eqx.Module):
+    """An immutable pytree. Under `vmap`, every field gains the mapped axis."""
+
+    def summary(self) -> dict[str, Any]:
+        """The fields worth showing, by name."""
+        raise NotImplementedError
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row, or one for each result under `vmap`. A distribution gives a column for each parameter."""
+        import pandas as pd
+
+        batch = np.shape(self.status)  # type: ignore[attr-defined]
+        columns: dict[str, Any] = {}
+        for name, value in self.summary().items():
+            parts = {name: value}
+            if isinstance(value, Distribution):
+                prefix = "" if name == "dist" else f"{name}_"
+                parts = {prefix + "family": type(value).__name__}
+                parts |= {prefix + key: part for key, part in value.parameters.items()}
+            for key, part in parts.items():
+                numeric = isinstance(part, np.ndarray | np.generic | jax.Array)
+                columns[key] = (
+                    np.reshape(part, (-1, *part.shape[len(batch) :])).tolist() if numeric else str(part)
+                )
+        return pd.DataFrame(columns)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write versioned JSON, which `ell.load` reads."""
+        stored.write(path, jax.tree.map(resolve, self, is_leaf=lambda node: isinstance(node, Deferred)))
+
+    def __repr__(self) -> str:
+        lines = "".join(f"  {name}={show(value)},\n" for name, value in self.summary().items())
+        return f"{type(self).__name__}(\n{lines})"
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f'<tr><th style="text-align:left">{html.escape(name)}</th>'
+            f'<td style="text-align:left">{html.escape(show(value))}</td></tr>'
+            for name, value in self.summary().items()
+        )
+        return f"<table><caption>{html.escape(type(self).__name__)}</caption>{rows}</table>"
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read a result written by `.save`. A family or loss of your own must be defined first."""
+    result = stored.read(path, (Result, Distribution, Loss))
+    if not isinstance(result, Result):
+        raise ValueError(f"{path} does not hold a result")
+    return result
+
+
+def non_negative_option(name: str, value: Any) -> Any:
+    value = as_floats(value, name)
+    if value.ndim or (is_concrete(value) and not value >= 0):
+        raise ValueError(f"{name} must be one non-negative number, got {value}")
+    return value[()]

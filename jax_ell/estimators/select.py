@@ -1,0 +1,199 @@
+"""The exact ℓ-estimate among finitely many candidates."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.union import as_model, plain_family
+from jax_ell.engine.lattice import Lattice, lattice
+from jax_ell.engine.problem import Fault, pose, program, run
+from jax_ell.engine.search import Minimax, minimax
+from jax_ell.estimators.figures import plot_densities
+from jax_ell.estimators.result import Deferred, Result, defer, non_negative_option, resolve
+from jax_ell.losses import bounds
+from jax_ell.losses.base import Loss
+from jax_ell.losses.names import as_loss
+from jax_ell.numerics.batching import bucket, pad, power_of_two
+from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete, is_eager
+from jax_ell.numerics.sample import Sample, as_sample
+from jax_ell.numerics.status import Status, void_on_fault
+
+
+class Selection(Result):
+    """The result of `select`.
+
+    Attributes:
+        index: the first candidate with the least criterion.
+        dist: that candidate.
+        criterion: its row maximum of T.
+        challenger, challenger_index: the first candidate that attains that maximum. It is the estimate
+            itself, or a tie, when nothing beats the estimate.
+        pairs_evaluated: how many entries of T the search computed.
+        candidates, n: the number of candidates, and the total weight of the observations.
+        status: a `Status` code. In a trace, a fault gives NaN for the floats and −1 for the indices.
+    """
+
+    index: Array
+    dist: Distribution
+    criterion: Array
+    challenger: Distribution
+    challenger_index: Array
+    pairs_evaluated: Array
+    candidates: Array
+    n: Array
+    epsilon: Array
+    loss: Loss
+    status: Array
+    _minimizers: Any
+    _stretch: Any
+
+    @property
+    def minimizers(self) -> Array:
+        """A mask over the candidates: those whose criterion is within `epsilon` of the least."""
+        return resolve(self._minimizers)
+
+    def risk_bound(self, level: float = 0.95, *, misfit: float = 0.0) -> Array:
+        """With probability `level`, the loss between the truth and any minimiser is at most this.
+
+        `misfit` is the loss between the truth and the best candidate; for TV, a contaminated fraction adds
+        at most itself to it. `assumptions` lists the conditions. It is infinite where no bound applies.
+        """
+        level = as_floats(level, "level")
+        if is_concrete(level) and not np.all((level > 0) & (level < 1)):
+            raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, got {level}")
+        misfit = non_negative_option("misfit", misfit)
+        bound = bounds.risk_bound(self.loss, self.n, self.candidates, self.epsilon, level, misfit)
+        xp = array_module(bound, self)
+        return xp.where(self.status == Status.OK, xp.where(self._constants_hold(), bound, np.inf), np.nan)[()]
+
+    @property
+    def assumptions(self) -> str:
+        """What `risk_bound` assumes."""
+        if self.loss.a0 is None or self.loss.a1 is None:
+            return f"No bound applies: {type(self.loss).__name__} does not state its constants a0 and a1."
+        if not np.all(self._constants_hold()):
+            return f"No bound applies: it needs {self.loss.condition()}, and these candidates break that."
+        return (
+            "The observations are independent (a weight counts as that many), the candidates were fixed "
+            "before seeing them, and the truth is within `misfit` of some candidate."
+            + (f" Also {self.loss.condition()}, which was checked on a few." if self.loss.condition() else "")
+        )
+
+    def summary(self) -> dict[str, Any]:
+        names = "dist", "index", "criterion", "challenger", "loss", "n", "candidates", "pairs_evaluated"
+        return {name: getattr(self, name) for name in names}
+
+    def plot(self, x: Any = None, *, weights: Any = None, ax: Any = None) -> Any:
+        """Draw the estimate and its strongest challenger, over the data if given. Returns the axes."""
+        curves = {"estimate": self.dist}
+        if self.criterion > 0:
+            curves["strongest challenger"] = self.challenger
+        return plot_densities(curves, x, weights, ax)
+
+    def _constants_hold(self) -> Array:
+        return resolve(self._stretch) <= 1 + bounds.STRETCH_TOLERANCE
+
+
+def select(
+    x: Any,
+    candidates: Any,
+    *,
+    loss: str | Loss = "tv",
+    epsilon: float = 0.0,
+    weights: Any = None,
+    nan_policy: str = "raise",
+) -> Selection:
+    """The candidate P that minimises max over Q of T(x, P, Q); the first, if several do.
+
+    `candidates` is a batch of distributions, or a list of batches and single distributions. The answer
+    is that of `pairwise(x, candidates).max(1).argmin()`, found from a few pairs for each candidate.
+
+    >>> ell.select([9.8, 10.1, 10.0, 10.3, 55.0], ell.grid(ell.Normal, loc=np.arange(0, 60, 0.1), scale=1)).dist
+    Normal(loc=10.1, scale=1)
+    """
+    model, places = as_model(candidates)
+    loss, epsilon = as_loss(loss).for_model(model), non_negative_option("epsilon", epsilon)
+    sample = as_sample(x, weights, nan_policy)
+    count = len(model)
+    size = bucket(count, 64)
+    task = pad(model, size), loss, sample, lattice(model, places, size), count, epsilon
+
+    # Each tie costs a full row to confirm, so that waits until someone reads `minimizers`.
+    lazy_ties = is_eager(task) and bool(epsilon == 0)
+    found, status = run(_search, *task, not lazy_ties)
+    minimizers = found.contenders[:count]
+    if lazy_ties and minimizers.sum() > 1:
+        minimizers = Deferred(_all_minimizers, task)
+
+    def candidate(index: Array) -> Distribution:
+        if is_concrete(index):
+            return plain_family(model[index])
+        return jax.tree.map(lambda leaf: void_on_fault(status, leaf), model[index])
+
+    stretch = np.float64(1.0)
+    if loss.condition():
+        xp = array_module(found.index)
+        probes = xp.append(found.index + np.arange(-1, 2), np.array([0, 1, count // 2, count - 2, count - 1]))
+        stretch = defer(_largest_stretch, model[xp.clip(probes, 0, count - 1)], loss)
+    return Selection(
+        index=found.index,
+        dist=candidate(found.index),
+        criterion=found.criterion,
+        challenger=candidate(found.challenger),
+        challenger_index=found.challenger,
+        pairs_evaluated=found.pairs,
+        candidates=np.int64(count),
+        n=sample.total,
+        epsilon=epsilon,
+        loss=loss,
+        status=status,
+        _minimizers=minimizers,
+        _stretch=stretch,
+    )
+
+
+@program
+def _search(
+    model: Distribution,
+    loss: Loss,
+    sample: Sample,
+    grid: Lattice,
+    count: int,
+    epsilon: Array,
+    all_ties: bool,
+    spare: int,
+) -> tuple[tuple[Minimax, Array], Fault]:
+    problem = pose(*lax.stop_gradient((model, loss, sample)), spare)
+    fault = problem.fault.unless(epsilon >= 0, Status.BAD_OPTION)
+    step = min(problem.pairs_a_step, max(power_of_two(problem.size) // 32, 64))
+    found = minimax(problem.statistic, grid, count * (fault.status == Status.OK), epsilon, all_ties, step)
+    fault = fault.unless(found.sound, Status.NAN_STATISTIC)
+    voided = {
+        name: void_on_fault(fault.status, getattr(found, name))
+        for name in ("index", "criterion", "challenger")
+    }
+    return (
+        found._replace(contenders=found.contenders & (fault.status == Status.OK), **voided),
+        fault.status,
+    ), fault
+
+
+def _all_minimizers(*task: Any) -> Array:
+    *_, count, _ = task
+    return run(_search, *task, True)[0].contenders[:count]
+
+
+def _largest_stretch(model: Distribution, loss: Loss) -> Array:
+    return run(_stretch, model, loss)
+
+
+@program
+def _stretch(model: Distribution, loss: Loss, spare: int) -> tuple[Array, Fault]:
+    problem = pose(model, loss, None, spare, distances=True)
+    largest = problem.over_pairs(loss.stretch, *np.triu_indices(problem.size, 1)).max()
+    # A model too awkward to check has no bound, which is no reason to fail.
+    return jnp.where(problem.fault.status == Status.OK, largest, jnp.inf), Fault(jnp.int32(Status.OK), -1)

@@ -1,0 +1,1 @@
+"""Figures, from plain arrays. Matplotlib is imported on use."""

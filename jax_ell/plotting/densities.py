@@ -1,0 +1,48 @@
+"""Densities drawn over a histogram of the data."""
+
+import textwrap
+from typing import Any
+
+import numpy as np
+
+
+def draw_densities(
+    points: np.ndarray,
+    curves: dict[str, np.ndarray],
+    values: np.ndarray,
+    weights: np.ndarray,
+    spread: float,
+    discrete: bool,
+    ax: Any,
+) -> Any:
+    """`values` are sorted data, possibly none, and `spread` is their typical interquartile range."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        _, ax = plt.subplots(figsize=(7.5, 4.5), layout="constrained")
+    if len(values):
+        total = weights.sum()
+        edges = _bin_edges(points[0], points[-1], values, 2 * spread / total ** (1 / 3))
+        masses, _ = np.histogram(values, edges, weights=weights)
+        hidden = weights[(values < edges[0]) | (values > edges[-1])].sum()
+        label = f"data (n = {total:,.10g}" + (f", {hidden:,.10g} outside this view)" if hidden else ")")
+        ax.stairs(masses / (total * np.diff(edges)), edges, fill=True, color="0.8", label=label)
+    for k, (label, heights) in enumerate(curves.items()):
+        style = {"linestyle": "--" if k else "-", "marker": "o" if discrete and len(points) < 100 else ""}
+        ax.plot(points, heights, label=textwrap.fill(label, 80), markersize=4, **style)
+    ax.set_ylabel("probability" if discrete else "density")
+    ax.set_ylim(bottom=0)
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), fontsize="small")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _bin_edges(low: float, high: float, values: np.ndarray, width: float) -> np.ndarray:
+    """Bins of about `width`. For rounded data each holds a whole number of steps, or the bars would alias."""
+    width = max(width, (high - low) / 150)
+    gaps = np.diff(np.unique(values))
+    step = gaps.min() if len(gaps) and gaps.min() > width / 50 else width / 50
+    step = min(step, 4 * width)
+    width = step * max(round(width / step), 1)
+    anchor = values[np.argmin(np.abs(values - low))] - step / 2
+    return anchor + width * np.arange(np.floor((low - anchor) / width), np.ceil((high - anchor) / width) + 1)
