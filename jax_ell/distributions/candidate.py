@@ -184,7 +184,7 @@ def _search_quantiles(dist: "Distribution", log_prob: LogDensity) -> Array:
     def frozen(x: Array) -> Array:
         return lax.stop_gradient(log_prob(jnp.round(x) if dist.discrete else x))
 
-    support = (-jnp.inf, jnp.inf) if dist.discrete else lax.stop_gradient(dist.support())
+    support = (-jnp.inf, jnp.inf) if dist.discrete else dist.support()
     quantiles = rough_quantiles(frozen, *support, _hints(dist), np.log(LEVELS) - np.log(LEVELS[::-1]))
     margin = (quantiles[-1] - quantiles[0]) / 4 + 32
     return jnp.stack([quantiles[0] - margin, quantiles[-1] + margin]) if dist.discrete else quantiles

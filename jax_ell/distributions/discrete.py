@@ -17,6 +17,7 @@ from jax_ell.distributions.parameters import (
     simplex,
 )
 from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.floats import weighted
 from jax_ell.numerics.ordering import count_below
 
 
@@ -39,7 +40,7 @@ class Poisson(_OnCounts):
     rate: Array = parameter(non_negative)
 
     def log_prob(self, x: Array) -> Array:
-        return _times_log(x, jnp.log(self.rate)) - self.rate - special.gammaln(x + 1)
+        return weighted(x, jnp.log(self.rate)) - self.rate - special.gammaln(x + 1)
 
     def cdf(self, x: Array) -> Array:
         return special.gammaincc(x + 1, self.rate)
@@ -66,7 +67,7 @@ class Binomial(_OnCounts):
     def log_prob(self, x: Array) -> Array:
         failures = self.trials - x
         ways = special.gammaln(self.trials + 1) - special.gammaln(x + 1) - special.gammaln(failures + 1)
-        return ways + (_times_log(x, jnp.log(self.prob)) + _times_log(failures, jnp.log1p(-self.prob)))
+        return ways + (weighted(x, jnp.log(self.prob)) + weighted(failures, jnp.log1p(-self.prob)))
 
     def cdf(self, x: Array) -> Array:
         return special.betainc(self.trials - x, x + 1, 1 - self.prob)
@@ -90,7 +91,7 @@ class NegativeBinomial(_OnCounts):
     def log_prob(self, x: Array) -> Array:
         constant = self.size * jnp.log(self.prob) - special.gammaln(self.size)
         ways = special.gammaln(x + self.size) - special.gammaln(x + 1)
-        return constant + ways + _times_log(x, jnp.log1p(-self.prob))
+        return constant + ways + weighted(x, jnp.log1p(-self.prob))
 
     def cdf(self, x: Array) -> Array:
         return special.betainc(self.size, x + 1, self.prob)
@@ -124,8 +125,3 @@ class Categorical(_OnCounts):
 
     def knots(self) -> Array:
         return jnp.array(self.support())
-
-
-def _times_log(times: Array, log_value: Array) -> Array:
-    """`xlogy` with the logarithm taken apart, so that it is computed once for each candidate."""
-    return times * jnp.where((times == 0) & (log_value == -jnp.inf), 0.0, log_value)

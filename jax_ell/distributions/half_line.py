@@ -14,7 +14,7 @@ from jax_ell.distributions.layout import SCORES
 from jax_ell.distributions.parameters import parameter, positive
 from jax_ell.distributions.real_line import normal_cdf, normal_log_density
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import tiny
+from jax_ell.numerics.floats import tiny, weighted
 
 _EXPONENTIAL_KNOTS = -np.log(LEVELS[::-1])
 
@@ -65,7 +65,7 @@ class Gamma(_OnHalfLine):
 
     def log_prob(self, x: Array) -> Array:
         constant = self.shape * jnp.log(self.rate) - special.gammaln(self.shape)
-        return constant + special.xlogy(self.shape - 1, x) - self.rate * x
+        return constant + weighted(self.shape - 1, jnp.log(x)) - self.rate * x
 
     def cdf(self, x: Array) -> Array:
         return special.gammainc(self.shape, self.rate * x)
@@ -115,9 +115,8 @@ class Weibull(_OnHalfLine):
     scale: Array = parameter(positive)
 
     def log_prob(self, x: Array) -> Array:
-        z = x * (1 / self.scale)
-        power = jnp.exp(self.shape * jnp.log(z))
-        return jnp.log(self.shape / self.scale) + special.xlogy(self.shape - 1, z) - power
+        log_z = jnp.log(x) - jnp.log(self.scale)
+        return jnp.log(self.shape / self.scale) + weighted(self.shape - 1, log_z) - jnp.exp(self.shape * log_z)
 
     def cdf(self, x: Array) -> Array:
         return -jnp.expm1(-((x / self.scale) ** self.shape))
@@ -143,7 +142,7 @@ class Rayleigh(_OnHalfLine):
 
     def log_prob(self, x: Array) -> Array:
         z = x * (1 / self.scale)
-        return jnp.log(z) - z * z / 2 - jnp.log(self.scale)
+        return jnp.log(x) - z * z / 2 - 2 * jnp.log(self.scale)
 
     def cdf(self, x: Array) -> Array:
         return -jnp.expm1(-((x / self.scale) ** 2) / 2)
@@ -169,7 +168,7 @@ class Maxwell(_OnHalfLine):
 
     def log_prob(self, x: Array) -> Array:
         z = x * (1 / self.scale)
-        return 2 * jnp.log(z) - z * z / 2 - jnp.log(self.scale * math.sqrt(math.pi / 2))
+        return 2 * jnp.log(x) - z * z / 2 - (3 * jnp.log(self.scale) + math.log(math.pi / 2) / 2)
 
     def cdf(self, x: Array) -> Array:
         return special.gammainc(1.5, (x / self.scale) ** 2 / 2)

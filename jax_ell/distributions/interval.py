@@ -12,7 +12,7 @@ from jax_ell.distributions.candidate import LEVELS
 from jax_ell.distributions.half_line import gamma_knots
 from jax_ell.distributions.parameters import SUM_TOLERANCE, increasing, non_negative, parameter, positive
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import divide
+from jax_ell.numerics.floats import divide, weighted
 from jax_ell.numerics.ordering import count_below
 
 
@@ -61,7 +61,7 @@ class Beta(Distribution):
 
     def log_prob(self, x: Array) -> Array:
         constant = special.gammaln(self.a + self.b) - special.gammaln(self.a) - special.gammaln(self.b)
-        return constant + special.xlogy(self.a - 1, x) + special.xlog1py(self.b - 1, -x)
+        return constant + weighted(self.a - 1, jnp.log(x)) + weighted(self.b - 1, jnp.log1p(-x))
 
     def cdf(self, x: Array) -> Array:
         return special.betainc(self.a, self.b, x)

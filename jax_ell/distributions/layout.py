@@ -9,12 +9,13 @@ from jax import lax
 
 from jax_ell.distributions.locate import LogDensity
 from jax_ell.numerics.boundary import Array, is_concrete
-from jax_ell.numerics.floats import eps, tiny, ulp
+from jax_ell.numerics.floats import computed_once, eps, tiny, ulp
 from jax_ell.numerics.ordering import merge
-from jax_ell.numerics.quadrature import Anchors, gauss, lobatto, panels
+from jax_ell.numerics.quadrature import Anchors, gauss, lobatto, nearest_anchors, panels
 
 # Knots sit near the quantiles with these normal scores. Each tail beyond them holds 3e-9.
-_UPPER_SCORES = np.array([0.65, 1.35, 2.1, 3.0, 3.95, 4.9, 5.8])
+# They make 16 panels, the shortest loop that XLA's CPU compiler will vectorise.
+_UPPER_SCORES = np.array([0.55, 1.15, 1.8, 2.5, 3.25, 4.05, 4.9, 5.8])
 SCORES = np.concatenate([-_UPPER_SCORES[::-1], [0.0], _UPPER_SCORES])
 
 
@@ -32,9 +33,9 @@ class Layout(NamedTuple):
 
     def mass_error(self, log_prob: LogDensity, left: Array, right: Array) -> Array:
         """How far a low-order rule is from the mass of each panel."""
-        masses = []
+        masses, pivots = [], nearest_anchors(left, right, self.anchors)
         for rule in gauss(8), lobatto():
-            nodes, weights = panels(left, right, self.anchors, rule)
+            nodes, weights = panels(left, right, pivots, rule)
             masses.append(jnp.where(weights > 0, weights * jnp.exp(log_prob(nodes)), 0.0).sum(0))
         return jnp.nan_to_num(jnp.abs(masses[0] - masses[1]), nan=1.0, posinf=1.0)
 
@@ -54,6 +55,7 @@ def continuous_layout(
     """`plain` says that polynomials fit the density between knots, so that it needs no anchors."""
     if not plain:
         quantiles = keep_inside(quantiles, low, high)
+    quantiles = computed_once(quantiles)
     first, last = quantiles[0], quantiles[-1]
     ends = [
         jnp.where(jnp.isfinite(end), end, outer)
@@ -101,7 +103,8 @@ def refine(layout: Layout, log_prob: LogDensity, extra: Array, spare: int, toler
     def halve(state: tuple[Array, ...]) -> tuple[Array, ...]:
         left, right, error, used = state
         worst = jnp.argmax(error)
-        middle = panels(left[worst], right[worst], anchors, gauss(1))[0].reshape(())
+        ends = left[worst], right[worst]
+        middle = panels(*ends, nearest_anchors(*ends, anchors), gauss(1))[0].reshape(())
         slots = jnp.stack([worst, used])
         halves = jnp.stack([left[worst], middle]), jnp.stack([middle, right[worst]])
         errors = layout.mass_error(log_prob, *halves)

@@ -8,9 +8,9 @@ import numpy as np
 from jax import lax
 
 from jax_ell.numerics.batching import take
-from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import divide, huge
-from jax_ell.numerics.ordering import count_below
+from jax_ell.numerics.boundary import Array, array_module, is_concrete
+from jax_ell.numerics.floats import computed_once, divide, huge
+from jax_ell.numerics.ordering import count_below, running_total
 
 LogDensity = Callable[[Array], Array]
 
@@ -25,7 +25,7 @@ def rough_quantiles(log_prob: LogDensity, low: Array, high: Array, hints: Array,
 
     def height(u: Array) -> Array:
         value = log_prob(from_line(u)) + log_stretch(u)
-        return jnp.where(jnp.isfinite(value), value, -huge())
+        return computed_once(jnp.where(jnp.isfinite(value), value, -huge()))
 
     def rescan(centre: Array, _: None) -> tuple[Array, Array]:
         points = centre + np.concatenate([-_COARSE[::-1], [0.0], _COARSE])
@@ -47,7 +47,7 @@ def rough_quantiles(log_prob: LogDensity, low: Array, high: Array, hints: Array,
     points, log_mass = (jnp.concatenate([side[0, ::-1], side[1]]) for side in (points, log_mass))
 
     share = jnp.exp(log_mass - log_mass.max()) + 1e-30
-    odds = jnp.log(divide(jnp.cumsum(share) - share / 2, lax.cumsum(share, reverse=True) - share / 2))
+    odds = jnp.log(divide(running_total(share) - share / 2, running_total(share, reverse=True) - share / 2))
     k = jnp.clip(count_below(odds, log_odds), 1, len(odds) - 1)
     (odds_0, point_0), (odds_1, point_1) = take((odds, points), k - 1), take((odds, points), k)
     along = jnp.clip(divide(log_odds - odds_0, odds_1 - odds_0), 0, 1)
@@ -76,9 +76,11 @@ def _climb(height: LogDensity, points: Array, heights: Array) -> Array:
 
 def _unbounded(low: Array, high: Array) -> tuple[LogDensity, LogDensity, LogDensity]:
     """A map of the support onto the whole line, its inverse, and the log of the inverse's slope."""
-    has_low, has_high = jnp.isfinite(low), jnp.isfinite(high)
+    has_low, has_high = (array_module(end).isfinite(end) for end in (low, high))
 
     def by_support(interval: Array, above_low: Array, below_high: Array, line: Array) -> Array:
+        if is_concrete(has_low, has_high):
+            return (interval if has_high else above_low) if has_low else (below_high if has_high else line)
         return jnp.where(
             has_low, jnp.where(has_high, interval, above_low), jnp.where(has_high, below_high, line)
         )

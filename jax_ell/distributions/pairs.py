@@ -10,9 +10,9 @@ import numpy as np
 from jax import lax
 
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import divide, eps, log_ratio, weighted
+from jax_ell.numerics.floats import computed_once, divide, eps, log_ratio, weighted
 from jax_ell.numerics.ordering import merge
-from jax_ell.numerics.quadrature import Anchors, gauss, panels
+from jax_ell.numerics.quadrature import Anchors, gauss, nearest_anchors, panels
 from jax_ell.numerics.roots import SignPattern, sign_pattern, with_dips
 
 if TYPE_CHECKING:
@@ -47,6 +47,11 @@ def integrate(
     return fold_atoms(lambda total, x: jax.tree.map(jnp.add, total, partial(x, ones)), zero, *candidates)
 
 
+def jointly(function: Callable[["Candidate"], Array], p: "Candidate", q: "Candidate") -> Array:
+    """`function` of p and of q, stacked. Candidates of one model share its code, which halves compilation."""
+    return jax.vmap(function)(jax.tree.map(lambda *leaves: jnp.stack(leaves), p, q))
+
+
 def supremum(function: Callable[..., Array], p: "Candidate", q: "Candidate") -> Array:
     """The largest value of a non-negative function(x, log p, log q) where either has mass."""
 
@@ -79,7 +84,8 @@ def mesh(
     if cuts is not None and cusps:
         at_cut = (knots == jnp.expand_dims(cuts, 1)).any(0)
         rule = rule.crowded(at_cut[:-1], at_cut[1:])
-    return panels(knots[:-1], knots[1:], anchors, rule, degree)
+    left, right = knots[:-1], knots[1:]
+    return panels(left, right, nearest_anchors(left, right, anchors), rule, degree)
 
 
 def fold_atoms(step: Callable[[Any, Array], Any], start: Any, *candidates: "Candidate") -> Any:
@@ -109,7 +115,7 @@ def density_signs(p: "Candidate", q: "Candidate", reach: tuple[Array, Array] | N
         return p.dist.sign_against(q.dist)
 
     def gap(x: Array) -> Array:
-        return log_ratio(p.log_prob(x), q.log_prob(x))
+        return computed_once(log_ratio(p.log_prob(x), q.log_prob(x)))
 
     nodes = merge(p.layout.knots, q.layout.knots)
     if p.dist.stepped and q.dist.stepped:
@@ -117,15 +123,15 @@ def density_signs(p: "Candidate", q: "Candidate", reach: tuple[Array, Array] | N
     if reach is not None:
         lower = _probes(nodes[0], jnp.minimum(reach[0], nodes[0]), p.layout.centre)
         upper = _probes(nodes[-1], jnp.maximum(reach[1], nodes[-1]), p.layout.centre)
-        nodes = jnp.concatenate([lower[::-1], nodes, upper])
+        nodes = computed_once(jnp.concatenate([lower[::-1], nodes, upper]))
 
     (log_p, log_q), slopes = jax.jvp(
         lambda x: (p.log_prob(x), q.log_prob(x)), (nodes,), (jnp.ones_like(nodes),)
     )
-    values = log_ratio(log_p, log_q)
+    values = computed_once(log_ratio(log_p, log_q))
     if reach is not None:
         values = _carry_signs_outwards(values, jnp.isfinite(log_p))
-    return sign_pattern(gap, *with_dips(gap, nodes, values, slopes[1] - slopes[0]))
+    return sign_pattern(gap, *with_dips(gap, nodes, computed_once(values), computed_once(slopes[1] - slopes[0])))
 
 
 def crossing_points(p: "Candidate", q: "Candidate", size: int) -> Array:

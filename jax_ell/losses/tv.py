@@ -43,7 +43,7 @@ def _contest(p: Candidate, q: Candidate, sample: Sample | None) -> tuple[Array, 
     ) -> tuple[Mass, Array, Array, Array, Array]:
         votes, distance, imbalance, noise, _ = sums
         point, slack, before, after = signs.change(k)
-        beyond_p, beyond_q = 1 - p.cdf(point), 1 - q.cdf(point)
+        beyond_p, beyond_q = 1 - pairs.jointly(lambda each: each.cdf(point), p, q)
         gained = jnp.maximum(after, 0) - jnp.maximum(before, 0)
         lost = jnp.minimum(after, 0) - jnp.minimum(before, 0)
         if sample is not None:

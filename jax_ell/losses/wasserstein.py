@@ -15,7 +15,7 @@ from jax_ell.distributions.union import families
 from jax_ell.losses.base import SummedLoss
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete
-from jax_ell.numerics.floats import eps, log_ratio
+from jax_ell.numerics.floats import computed_once, eps, log_ratio
 from jax_ell.numerics.ordering import count_below
 from jax_ell.numerics.roots import solve
 from jax_ell.numerics.sample import Sample
@@ -80,12 +80,7 @@ class Wasserstein(SummedLoss):
         return type(self)(xp.where(inside, 0.0, low), xp.where(inside, 1.0, high))
 
     def prepare(self, dist: Distribution, spare: int) -> Candidate:
-        """The score holds the log-odds of F, and its integral, at the two ends of the interval."""
-        candidate = prepare(dist, table=True, spare=spare)
-        if dist.discrete:
-            return candidate
-        ends = jnp.stack([self.low, self.high])
-        return candidate.with_score(jax.vmap(lambda t: (_log_odds(candidate, t), _area(candidate, t)))(ends))
+        return prepare(dist, table=True, spare=spare)
 
     def digest(self, sample: Sample) -> Digest:
         distances = jnp.clip(sample.values, self.low, self.high) - self.low
@@ -110,29 +105,29 @@ class Wasserstein(SummedLoss):
             return sweep(jnp.array([1.0, -1.0]), reach).sum(0)
 
         def gap(t: Array) -> Array:
-            return _odds_gap(_log_odds(p, t), _log_odds(q, t))
+            return _odds_gap(*pairs.jointly(lambda each: each.table.log_odds(each.log_prob, t), p, q))
 
-        (odds_p, ends_p), (odds_q, ends_q) = p.score, q.score
-        end_gaps = _odds_gap(odds_p, odds_q)
-        end_areas = jnp.stack([observed(jnp.stack([self.low, self.high])), ends_p, ends_q], 1)
+        def areas_at(t: Array) -> Array:
+            model = pairs.jointly(lambda each: each.table.cdf_and_area(each.log_prob, t)[1], p, q)
+            return jnp.append(observed(t), model)
+
         turns = pairs.density_signs(p, q, (self.low, self.high))
 
-        # F_Q − F_P is monotone between crossings of the densities, so it changes sign once at most.
+        # F_Q − F_P is monotone between crossings of the densities, so it changes sign once at most. One
+        # step before those stretches opens the sums at `low`, and one after closes them at `high`.
         def advance(k: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
             left, left_gap, sign, areas = state
-            right = jnp.where(k < turns.count, jnp.clip(turns.change(k).point, left, self.high), self.high)
+            turn = jnp.clip(turns.change(k).point, left, self.high)
+            right = computed_once(jnp.where(k < 0, left, jnp.where(k < turns.count, turn, self.high)))
             right_gap = gap(right)
             crosses = jnp.sign(left_gap) * jnp.sign(right_gap) < 0
             root = solve(gap, left, right, left_gap, jnp.where(crosses, right_gap, left_gap)).point
-            point = jnp.where(crosses, root, left)
-            new_sign = jnp.sign(jnp.where(right_gap == 0, left_gap, right_gap))
-            areas += (sign - new_sign) * jnp.stack([observed(point), _area(p, point), _area(q, point)])
+            new_sign = jnp.sign(jnp.where(right_gap == 0, left_gap, right_gap)) * (k <= turns.count)
+            areas += (sign - new_sign) * areas_at(computed_once(jnp.where(crosses, root, left)))
             return right, right_gap, new_sign, areas
 
-        first = jnp.sign(end_gaps[0])
-        start = jnp.asarray(self.low, float), end_gaps[0], first, -first * end_areas[0]
-        *_, last, areas = lax.fori_loop(0, turns.count + 1, advance, start)
-        return areas + last * end_areas[1]
+        start = jnp.asarray(self.low, float), jnp.zeros(()), jnp.zeros(()), jnp.zeros(3)
+        return lax.fori_loop(-1, turns.count + 2, advance, start)[3]
 
     def _sweep(self, p: Candidate, q: Candidate, observed: Area, direction: Array, reach: Array) -> Array:
         """Sum over unit cells from one tail to the middle, so that the tail's sign is never rounded away."""
@@ -172,13 +167,5 @@ def _span(family: Distribution) -> tuple[Array, Array]:
     return array_module(low).min(low), array_module(high).max(high)
 
 
-def _log_odds(candidate: Candidate, t: Array) -> Array:
-    return candidate.table.log_odds(candidate.log_prob, t)
-
-
-def _area(candidate: Candidate, t: Array) -> Array:
-    return candidate.table.cdf_and_area(candidate.log_prob, t)[1]
-
-
 def _odds_gap(log_odds_p: Array, log_odds_q: Array) -> Array:
-    return log_ratio(log_odds_p, log_odds_q, 1e-10 + 16 * eps())
+    return computed_once(log_ratio(log_odds_p, log_odds_q, 1e-10 + 16 * eps()))

@@ -17,8 +17,13 @@ from jax.extend.core import get_opaque_trace_state
 # NumPy on the host, JAX in a trace.
 Array = Any
 
-# XLA stops at 256-bit vectors unless asked. Processors without wider ones, and GPUs, ignore this.
-_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+# These apply to this package's programs alone. XLA stops at 256-bit vectors unless asked; its top level
+# unrolls short loops that it then cannot vectorise; and it splits each sum into three kernels.
+_CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_backend_optimization_level": 1,
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+}
 
 
 def is_concrete(*trees: Any) -> bool:
@@ -53,13 +58,14 @@ def as_floats(value: Any, name: str) -> Array:
 
 def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
     """Compile `function` behind the precision boundary. `static` names its compile-time keywords."""
-    outermost = jax.jit(function, static_argnames=static, compiler_options=_COMPILER_OPTIONS)
-    nested = jax.jit(function, static_argnames=static)
+    portable = jax.jit(function, static_argnames=static)
+    tuned = jax.jit(function, static_argnames=static, compiler_options=_CPU_OPTIONS)
 
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
         if not is_eager(args, keywords):
-            return nested(*args, **keywords)
+            return portable(*args, **keywords)
+        outermost = tuned if jax.default_backend() == "cpu" else portable
         with jax.enable_x64(True):
             return jax.tree.map(lambda leaf: np.asarray(leaf)[()], outermost(*args, **keywords))
 

@@ -55,3 +55,13 @@ def tie_rounded(value: Array, noise: Array) -> Array:
     """
     rounded = jnp.where(jnp.abs(value) <= noise, 0.0, jnp.round(value * 2.0**40) * 2.0**-40)
     return lax.stop_gradient(rounded) + (value - lax.stop_gradient(value))
+
+
+def computed_once(value: Array) -> Array:
+    """`value`, exactly, but stored rather than recomputed by each of its readers.
+
+    XLA copies cheap arithmetic into every kernel that reads it, and in long formulas that multiplies
+    the time to compile and to run. It never copies a division. `optimization_barrier` is dropped too
+    early to serve, in JAX 0.10.
+    """
+    return value / jnp.where(jnp.isnan(value), 2.0, 1.0).astype(value.dtype)

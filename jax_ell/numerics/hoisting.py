@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.extend.core import Literal
+from jax.extend.core import JaxprEqn, Literal, Var
 
 from jax_ell.numerics.boundary import Array
 
@@ -21,18 +21,25 @@ def hoist(formula: Callable[[Any, Array], Array], parameters: Any) -> tuple[list
     whole = closed.jaxpr
     *inputs, x = whole.invars
 
-    varying = {x}
+    def reads(equation: JaxprEqn, values: set[Var]) -> bool:
+        return any(not isinstance(value, Literal) and value in values for value in equation.invars)
+
+    # Constants go to both parts. As terms, they would hide that a step such as log x suits every candidate.
+    with_x, with_parameters = {x}, set(inputs)
     early, late = [], []
     for equation in whole.eqns:
-        if any(not isinstance(value, Literal) and value in varying for value in equation.invars):
-            varying.update(equation.outvars)
+        if reads(equation, with_x):
+            with_x.update(equation.outvars)
             late.append(equation)
+        elif reads(equation, with_parameters):
+            with_parameters.update(equation.outvars)
+            early.append(equation)
         else:
             early.append(equation)
+            late.append(equation)
 
     read = [value for equation in late for value in equation.invars] + list(whole.outvars)
-    known = varying | set(whole.constvars)
-    shared = list(dict.fromkeys(v for v in read if not isinstance(v, Literal) and v not in known))
+    shared = list(dict.fromkeys(v for v in read if not isinstance(v, Literal) and v in with_parameters))
     unnamed = whole.debug_info._replace(arg_names=None, result_paths=None)
     before = whole.replace(invars=inputs, outvars=shared, eqns=early, debug_info=unnamed)
     after = whole.replace(invars=[*shared, x], eqns=late, debug_info=unnamed)

@@ -1,6 +1,7 @@
 """Searching and merging sorted arrays, several times faster on a CPU than XLA's own."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jax_ell.numerics.batching import pad, power_of_two, take
@@ -40,3 +41,11 @@ def merge(first: Array, second: Array) -> Array:
 
     strides = jnp.int32(width // 2) >> jnp.arange(width.bit_length() - 1, dtype=jnp.int32)
     return lax.scan(exchange, jnp.concatenate([rising, second[::-1]]), strides)[0][:size]
+
+
+def running_total(values: Array, reverse: bool = False) -> Array:
+    """`cumsum`. For a short array, one matrix product compiles to a fifth as many kernels."""
+    if len(values) > 64:
+        return lax.cumsum(values, reverse=reverse)
+    included = np.tri(len(values))
+    return jnp.matmul(values, included if reverse else included.T, precision="highest")

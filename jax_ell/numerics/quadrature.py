@@ -9,7 +9,7 @@ import numpy as np
 from jax import lax
 
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import divide, eps, tiny, ulp
+from jax_ell.numerics.floats import computed_once, divide, eps, huge, tiny, ulp
 
 
 class Rule(NamedTuple):
@@ -62,37 +62,52 @@ class Anchors(NamedTuple):
         return jax.tree.map(jnp.append, self, other)
 
 
-def panels(left: Array, right: Array, anchors: Anchors, rule: Rule, degree: float = 1) -> tuple[Array, Array]:
+class Pivots(NamedTuple):
+    """For each panel, the point whose log-distance is the variable of integration, and its pole's power."""
+
+    position: Array
+    power: Array
+
+
+def nearest_anchors(left: Array, right: Array, anchors: Anchors) -> Pivots | None:
+    """The pivot of each panel [left, right], which is at infinity if no anchor reaches it."""
+    if len(anchors.position) == 0:
+        return None
+
+    def nearer(best: tuple[Array, ...], anchor: Anchors) -> tuple[tuple[Array, ...], None]:
+        pivot = anchor.position + jnp.where(left + right >= 2 * anchor.position, -1, 1) * anchor.softness
+        distance = jnp.maximum(left - pivot, pivot - right)
+        wins = (distance < best[0]) | ((distance == best[0]) & (anchor.power < best[2]))
+        wins &= (left >= anchor.low) & (right <= anchor.high)
+        entry = distance, pivot, anchor.power
+        return tuple(jnp.where(wins, new, old) for new, old in zip(entry, best, strict=True)), None
+
+    far = jnp.full_like(left, huge())
+    _, position, power = lax.scan(nearer, (far, -far, jnp.ones_like(left)), anchors)[0]
+    return Pivots(position, power)
+
+
+def panels(left: Array, right: Array, pivots: Pivots | None, rule: Rule, degree: float = 1) -> tuple[Array, Array]:
     """Nodes and weights for the panels [left, right]. At a pole the integrand grows as density^degree."""
     # The slivers on each side of a breakpoint hold no mass, but may hold a pole.
     width = jnp.where(right - left > 2 * ulp(left), right - left, 0.0)
-    if len(anchors.position) == 0:
+    if pivots is None:
         return left + width * rule.nodes, width * rule.weights
 
-    exponent = jnp.maximum(1 + degree * (anchors.power - 1), 1e-3)
-    plain = gauss(len(rule.nodes))
+    rightward = pivots.position <= left
+    distance = jnp.where(rightward, left - pivots.position, pivots.position - right)
+    touches = distance <= 2 * ulp(pivots.position)
     # What the rule misses of a pure power on a panel that touches the pole.
-    boost = 1 / (exponent * (plain.weights * jnp.exp(np.log(plain.nodes) * (exponent - 1))).sum(0))
+    exponent = jnp.where(touches, jnp.maximum(1 + degree * (pivots.power - 1), 1e-3), 1.0)
+    plain = gauss(len(rule.nodes))
+    caught = exponent * sum(w * jnp.exp(np.log(u) * (exponent - 1)) for u, w in zip(*map(np.ravel, plain), strict=True))
 
-    def nearer(best: tuple[Array, ...], entry: tuple[Anchors, Array]) -> tuple[tuple[Array, ...], None]:
-        anchor, boost = entry
-        rightward = left + right >= 2 * anchor.position
-        distance = jnp.where(rightward, left - anchor.position, anchor.position - right) + anchor.softness
-        touches = distance <= 2 * ulp(anchor.position)
-        distance = jnp.where(touches, 0.0, distance)
-        wins = (distance < best[0]) | ((distance == best[0]) & (boost > best[2]))
-        wins &= (left >= anchor.low) & (right <= anchor.high)
-        entry_values = distance, rightward, jnp.where(touches, boost, 1.0)
-        return tuple(jnp.where(wins, new, old) for new, old in zip(entry_values, best, strict=True)), None
-
-    nothing = jnp.full_like(width, jnp.inf), jnp.ones(width.shape, bool), jnp.ones_like(width)
-    (distance, rightward, boost), _ = lax.scan(nearer, nothing, (anchors, boost), unroll=12)
-    # A far anchor makes the map linear, which also suits a panel that touches its anchor.
-    stretch = jnp.where(distance > 0, jnp.maximum(divide(width, distance), 1e-6), 1e-6)
+    # A far pivot makes the map linear, which also suits a panel that touches its pivot.
+    stretch = computed_once(jnp.where(touches, 1e-6, jnp.maximum(divide(width, distance), 1e-6)))
     span, scale = jnp.log1p(stretch), width / stretch
     growth = jnp.expm1(span * jnp.where(rightward, rule.nodes, 1 - rule.nodes))
     nodes = jnp.where(rightward, left + scale * growth, right - scale * growth)
-    return nodes, rule.weights * (boost * span * scale) * (1 + growth)
+    return computed_once(nodes), rule.weights * (span * scale / caught) * (1 + growth)
 
 
 def tail(
@@ -109,7 +124,7 @@ def tail(
     moved = jnp.log(divide(further - origin, reach, 1.0))
     here, there = log_f(jnp.stack([x, further]))
     rate = divide(here - there - moved, jnp.abs(moved))
-    decay = jnp.clip(jnp.nan_to_num(rate, nan=1.0), 1e-3, 1 / eps())
+    decay = computed_once(jnp.where(rate > 1e-3, jnp.minimum(rate, 1 / eps()), 1e-3))
 
     nodes, weights = np.polynomial.laguerre.laggauss(order)
     wanted = step * nodes / decay
@@ -117,7 +132,7 @@ def tail(
     closest = jnp.minimum(jnp.log(1024 * ulp(origin)) - jnp.log(jnp.abs(reach) + tiny()), 0.0)
     taken = jnp.clip(wanted, closest, -np.log(eps()))
     log_weights = np.log(weights) + jnp.abs(taken) * decay + taken + jnp.log(jnp.abs(reach) / decay)
-    return origin + reach * jnp.exp(taken), log_weights, rate
+    return origin + reach * jnp.exp(taken), computed_once(log_weights), rate
 
 
 def tail_integral(log_f: Callable[[Array], Array], x: Array, centre: Array) -> Array:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import divide, eps, ulp
+from jax_ell.numerics.floats import computed_once, divide, eps, ulp
 
 
 class Change(NamedTuple):
@@ -49,7 +49,7 @@ def solve(f: Callable[[Array], Array], left: Array, right: Array, f_left: Array,
     def narrow(state: tuple[Array, ...]) -> tuple[Array, ...]:
         a, b, f_a, f_b, x, steps = state
         margin = tolerance(a, b)
-        x = jnp.clip(x, jnp.minimum(a, b) + margin, jnp.maximum(a, b) - margin)
+        x = computed_once(jnp.clip(x, jnp.minimum(a, b) + margin, jnp.maximum(a, b) - margin))
         f_x = f(x)
         same_side = (jnp.sign(f_x) == before) == (jnp.sign(f_a) == before)
         b, c = jnp.where(same_side, b, a), jnp.where(same_side, a, b)
@@ -64,7 +64,7 @@ def solve(f: Callable[[Array], Array], left: Array, right: Array, f_left: Array,
     start = left, right, f_left, f_right, left + width * divide(f_left, f_left - f_right), jnp.int32(0)
     a, b, f_a, f_b, _, steps = lax.while_loop(unfinished, narrow, start)
     refined = crosses & (steps > 0)
-    point = jnp.where(refined, a + (b - a) * divide(f_a, f_a - f_b), jnp.maximum(a, b))
+    point = computed_once(jnp.where(refined, a + (b - a) * divide(f_a, f_a - f_b), jnp.maximum(a, b)))
     noise = width * jnp.minimum(divide(256 * eps(), jnp.abs(f_right - f_left)), 1e-9)
     return Change(point, jnp.where(refined, ulp(point) + noise, 0.0), before, after)
 
@@ -86,6 +86,7 @@ def with_dips(f: Callable[[Array], Array], nodes: Array, values: Array, slopes: 
     square, cube = 3 * rise - 2 * leaving - arriving, leaving + arriving - 2 * rise
     turn = -leaving / (square + jnp.sign(start) * jnp.sqrt(square**2 - 3 * cube * leaving))
     inside = lax.stop_gradient(nodes[:-1] + width * jnp.where((turn > 0) & (turn < 1), turn, 0.0))
+    inside = computed_once(inside)
     found = f(inside)
     dips = (jnp.sign(found) * jnp.sign(start) < 0) & (jnp.sign(start) == jnp.sign(values[1:]))
 
