@@ -116,7 +116,9 @@ class Weibull(_OnHalfLine):
 
     def log_prob(self, x: Array) -> Array:
         log_z = jnp.log(x) - jnp.log(self.scale)
-        return jnp.log(self.shape / self.scale) + weighted(self.shape - 1, log_z) - jnp.exp(self.shape * log_z)
+        return (
+            jnp.log(self.shape / self.scale) + weighted(self.shape - 1, log_z) - jnp.exp(self.shape * log_z)
+        )
 
     def cdf(self, x: Array) -> Array:
         return -jnp.expm1(-((x / self.scale) ** self.shape))

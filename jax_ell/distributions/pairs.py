@@ -131,7 +131,9 @@ def density_signs(p: "Candidate", q: "Candidate", reach: tuple[Array, Array] | N
     values = computed_once(log_ratio(log_p, log_q))
     if reach is not None:
         values = _carry_signs_outwards(values, jnp.isfinite(log_p))
-    return sign_pattern(gap, *with_dips(gap, nodes, computed_once(values), computed_once(slopes[1] - slopes[0])))
+    return sign_pattern(
+        gap, *with_dips(gap, nodes, computed_once(values), computed_once(slopes[1] - slopes[0]))
+    )
 
 
 def crossing_points(p: "Candidate", q: "Candidate", size: int) -> Array:

@@ -90,9 +90,7 @@ def tabulate(log_prob: LogDensity, layout: Layout, low: Array, high: Array) -> T
     outer_mass = jnp.where(upper, running_total(masses, reverse=True)[1:], running_total(masses)[:-1])
     rightward = running_total(jnp.pad(jnp.where(upper[1:], moments, 0.0), (1, 0)))
     leftward = running_total(jnp.pad(jnp.where(upper[1:], 0.0, moments), (0, 1)), reverse=True)
-    return Table(
-        edges, outer_mass / total, (leftward + rightward) / total, total, centre, low, high, pivots
-    )
+    return Table(edges, outer_mass / total, (leftward + rightward) / total, total, centre, low, high, pivots)
 
 
 def _tail_rule(log_prob: LogDensity, x: Array, centre: Array, low: Array, high: Array) -> tuple[Array, Array]:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,22 +9,21 @@ import numpy as np
 from jax import lax
 
 from jax_ell.engine.problem import Problem
-from jax_ell.engine.ratio_tiles import ratio_sums
-from jax_ell.engine.tiles import over_tiles, upper_triangle
+from jax_ell.engine.ratio_tiles import TILE, ratio_sums
+from jax_ell.engine.tiles import over_tiles, place_with_mirror, upper_triangle
 from jax_ell.losses.ratio import RatioLoss
 from jax_ell.numerics.batching import in_chunks, power_of_two, take
 from jax_ell.numerics.boundary import Array
 
-_TILE = 256
 _LARGEST_PANEL = 2048
 
 
 def padded_size(count: int) -> int:
     """The size to which `count` candidates are padded: a whole number of equal panels."""
-    if count <= _TILE:
+    if count <= TILE:
         return max(power_of_two(count), 8)
     panels = math.ceil(count / _LARGEST_PANEL)
-    return panels * _TILE * math.ceil(count / (panels * _TILE))
+    return panels * TILE * math.ceil(count / (panels * TILE))
 
 
 def matrix(problem: Problem) -> Array:
@@ -33,12 +31,7 @@ def matrix(problem: Problem) -> Array:
     if problem.size <= _LARGEST_PANEL:
         return _panel(problem, 0, 0, True)
 
-    def place(whole: Array, panel: Array, row: Array, column: Array) -> Array:
-        return lax.dynamic_update_slice(
-            lax.dynamic_update_slice(whole, 0.0 - panel.T, (column, row)), panel, (row, column)
-        )
-
-    return _fold_panels(problem, place, jnp.zeros((problem.size, problem.size)))
+    return _fold_panels(problem, place_with_mirror, jnp.zeros((problem.size, problem.size)))
 
 
 def row_maxima(problem: Problem) -> Array:
@@ -92,20 +85,16 @@ def _panel(problem: Problem, row: Array, column: Array, diagonal: Array) -> Arra
 
         return over_tiles(one_tile, side, tile, diagonal)
 
-    if isinstance(loss, RatioLoss):
+    if not isinstance(loss, RatioLoss):
+        return by_pairs(problem.statistic)
 
-        def log_densities(start: Array, x: Array) -> Any:
-            return jax.vmap(lambda p: p.log_prob(x), out_axes=1)(
-                take(problem.candidates, start + np.arange(side))
-            )
-
-        def block(x: Array, weights: Array) -> Array:
-            return ratio_sums(loss, log_densities(row, x), log_densities(column, x), weights, diagonal)
-
-        values = problem.digest.sum_blocks(block)
-        if not loss.needs_only_densities:
-            values += problem.digest.total * by_pairs(lambda i, j: problem.over_pairs(loss.offset, i, j))
-    else:
-        values = by_pairs(problem.statistic)
-    index = jnp.arange(side)
-    return jnp.where(diagonal & (index[:, None] > index[None, :]), 0.0 - values.T, values)
+    rows = take(problem.candidates, row + np.arange(side))
+    columns = None if diagonal is True else take(problem.candidates, column + np.arange(side))
+    terms = problem.digest.sum_blocks(
+        lambda x, weights: ratio_sums(loss, rows, columns, x, weights, diagonal)
+    )
+    if loss.needs_only_densities:
+        return terms
+    return terms + by_pairs(
+        lambda i, j: problem.antisymmetric(lambda p, q: loss.offset(p, q, problem.digest), i, j)
+    )

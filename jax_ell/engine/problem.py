@@ -23,6 +23,8 @@ _SPARE_KNOTS_IN_A_TRACE = 32
 # Numbers that one step may hold for all its pairs together.
 _STEP_BUDGET = 2**21
 
+OfPair = Callable[[Candidate, Candidate], Array]
+
 # Compiles a function for `run`.
 program = functools.partial(compiled, static=("spare",))
 
@@ -46,17 +48,15 @@ class Problem(NamedTuple):
     fault: Fault
 
     def statistic(self, rows: Array, columns: Array) -> Array:
-        """T for each pair of indices. Evaluating a pair in one order only makes T exactly antisymmetric."""
-        values = self.over_pairs(
-            lambda p, q: self.loss.statistic(p, q, self.digest),
-            jnp.minimum(rows, columns),
-            jnp.maximum(rows, columns),
-        )
-        return jnp.where(rows < columns, values, -values) + 0.0
+        """T for each pair of indices."""
+        return self.antisymmetric(lambda p, q: self.loss.statistic(p, q, self.digest), rows, columns)
 
-    def over_pairs(
-        self, function: Callable[[Candidate, Candidate], Array], rows: Array, columns: Array
-    ) -> Array:
+    def antisymmetric(self, function: OfPair, rows: Array, columns: Array) -> Array:
+        """`over_pairs`, with each pair evaluated in one order only, so that the other is its exact negative."""
+        values = self.over_pairs(function, jnp.minimum(rows, columns), jnp.maximum(rows, columns))
+        return jnp.where(values == 0, 0.0, jnp.where(rows < columns, values, -values))
+
+    def over_pairs(self, function: OfPair, rows: Array, columns: Array) -> Array:
         """`function` for each pair of indices, and 0 where the two candidates are the same."""
 
         def unless_twins(p: Candidate, q: Candidate) -> Array:

@@ -1,63 +1,114 @@
-"""The dense kernel of the ρ and Hellinger losses: outer products of roots, added tile by tile."""
+"""The dense kernel of the ρ and Hellinger losses.
+
+Each root is packed into one integer, exponent above mantissa, which makes a term about as cheap as its
+one division. An observation at which the roots span too wide a range, a gross outlier, is added by the
+slower formula of single pairs. Both give the same bits.
+"""
+
+import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
+from jax_ell.distributions.candidate import Candidate
 from jax_ell.engine.tiles import over_tiles
-from jax_ell.losses.ratio import RatioLoss, Root, root, scale, with_derivative_of
+from jax_ell.losses.ratio import MANTISSA_BITS, SATURATION, RatioLoss, lifted, root, scale, with_derivative_of
+from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array
 
-_TILE = 256
-# Observations added to a tile each time it is read and written.
-_UNROLL = 16
-_LARGEST_EXPONENT = 2**29
+TILE = 128
+# A tile is summed as this many strips by this many, so that each root loaded serves several terms.
+_STRIPS = 4
+_OUTLIERS_A_STEP = 64
+
+_SPARE_BITS = 23 - MANTISSA_BITS
+_ONE = 0x3F800000
+# Exponents that fit, relative to a reference near the top, with room left to subtract two of them.
+_HIGHEST, _LOWEST = 128, -1700
+_MISFIT = -(2**31)
 
 
 def ratio_sums(
-    loss: RatioLoss, log_rows: Array, log_columns: Array, weights: Array, upper_only: Array
+    loss: RatioLoss, rows: Candidate, columns: Candidate | None, x: Array, weights: Array, diagonal: Array
 ) -> Array:
-    """Σ weight · term for every pair, from two observations × candidates tensors of log-densities."""
-    side = log_rows.shape[1]
-    tile = min(side, _TILE)
+    """½Σ weight · term for every pair of a row and a column. Without `columns`, the rows serve as both."""
+    side = len(rows.status)
+    tile = min(side, TILE)
 
-    def exact(log_rows: Array, log_columns: Array, weights: Array) -> Array:
+    def exact(rows: Candidate, columns: Candidate | None, x: Array, weights: Array) -> Array:
         units = scale(weights)
-        rows, columns = root(log_rows), root(log_columns)
+        reference = root(
+            _log_densities(take(rows, np.arange(0, side, max(side // 61, 1))), x).max(0)
+        ).exponent
+        packed_rows = _pack(_log_densities(rows, x), reference)
+        packed_columns = packed_rows if columns is None else _pack(_log_densities(columns, x), reference)
+        # XLA does not vectorise a reduction along the leading axis, so most of it is elementwise.
+        lowest = functools.reduce(
+            jnp.minimum, jnp.split(jnp.minimum(packed_rows, packed_columns), side // tile)
+        )
+        misfit = (lowest.min(0) == _MISFIT) & (weights > 0)
+        misfits_first = jnp.argsort(~misfit).reshape(-1, _OUTLIERS_A_STEP)
+        packed_weights, outlier_weights = (jnp.where(mask, units.weights, 0) for mask in (~misfit, misfit))
 
-        def sums(rows: Root, columns: Root) -> Array:
-            def one_tile(top: Array, left: Array) -> Array:
-                def add(k: Array, total: Array) -> Array:
-                    def cut(array: Array, start: Array) -> Array:
-                        return lax.dynamic_slice(array, (k * _UNROLL, start), (_UNROLL, tile))
-
-                    p, q = Root(*(cut(a, top) for a in rows)), Root(*(cut(a, left) for a in columns))
-                    w = lax.dynamic_slice_in_dim(units.weights, k * _UNROLL, _UNROLL)
-                    for u in range(_UNROLL):
-                        total += loss.steps(
-                            Root(*(a[u][:, None] for a in p)),
-                            Root(*(a[u][None] for a in q)),
-                            w[u],
-                            units.shift,
-                        )
-                    return total
-
-                return units.total(
-                    lax.fori_loop(0, len(weights) // _UNROLL, add, jnp.zeros((tile, tile), "i4"))
+        def one_tile(top: Array, left: Array) -> Array:
+            def add_outliers(step: Array, total: Array) -> Array:
+                chosen = misfits_first[step]
+                p, q = (
+                    root(_log_densities(take(each, start + np.arange(tile)), x[chosen]))
+                    for each, start in ((rows, top), (rows if columns is None else columns, left))
                 )
+                p, q = jax.tree.map(lambda a: a[:, None], p), jax.tree.map(lambda a: a[None], q)
+                steps = loss.steps(*lifted(p, q), outlier_weights[chosen][None, None], units.shift)
+                return total + (steps - units.zero).sum(2, dtype=jnp.int32)
 
-            return over_tiles(one_tile, side, tile, upper_only)
+            p, q = (
+                lax.dynamic_slice_in_dim(*at, tile) for at in ((packed_rows, top), (packed_columns, left))
+            )
+            total = _packed_sums(loss, p, q, packed_weights, units.shift)
+            return units.total(lax.fori_loop(0, -(-misfit.sum() // _OUTLIERS_A_STEP), add_outliers, total))
 
-        return sums(_narrow(rows), _narrow(columns))
+        return over_tiles(one_tile, side, tile, diagonal)
 
-    def smooth(log_rows: Array, log_columns: Array, weights: Array) -> Array:
-        against = jax.vmap(loss.smooth_sum, (None, 1, None))
-        return lax.map(jax.checkpoint(lambda log_p: against(log_p, log_columns, weights)), log_rows.T)
+    def smooth(rows: Candidate, columns: Candidate | None, x: Array, weights: Array) -> Array:
+        log_columns = _log_densities(rows if columns is None else columns, x)
+        against = jax.vmap(loss.smooth_sum, (None, 0, None))
+        return lax.map(jax.checkpoint(lambda p: against(p.log_prob(x), log_columns, weights)), rows)
 
-    return with_derivative_of(smooth, exact)(log_rows, log_columns, weights)
+    return with_derivative_of(smooth, exact)(rows, columns, x, weights)
 
 
-def _narrow(roots: Root) -> Root:
-    return Root(
-        jnp.clip(roots.exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT).astype(jnp.int32), roots.mantissa
+def _log_densities(candidates: Candidate, x: Array) -> Array:
+    return jax.vmap(lambda candidate: candidate.log_prob(x))(candidates)
+
+
+def _pack(log_densities: Array, reference: Array) -> Array:
+    exponent, mantissa = root(log_densities)
+    height = exponent - reference[None]
+    fraction = (lax.bitcast_convert_type(mantissa, jnp.int32) - _ONE) >> _SPARE_BITS
+    packed = jnp.where(
+        (height >= _LOWEST) & (height <= _HIGHEST),
+        (height.astype(jnp.int32) << MANTISSA_BITS) + fraction,
+        _MISFIT,
     )
+    return jnp.where(log_densities == -jnp.inf, (_LOWEST - 2 * SATURATION) << MANTISSA_BITS, packed)
+
+
+def _unpack(p: Array, q: Array) -> tuple[Array, Array]:
+    """Both roots as float32, divided by the power of two in the first."""
+    one, saturation = _ONE >> _SPARE_BITS, SATURATION << MANTISSA_BITS
+    origin = (p & -(1 << MANTISSA_BITS)) - one
+    bits = p - origin, jnp.clip(q - origin, one - saturation, one + saturation)
+    root_p, root_q = (lax.bitcast_convert_type(each << _SPARE_BITS, jnp.float32) for each in bits)
+    return root_p, root_q
+
+
+def _packed_sums(loss: RatioLoss, rows: Array, columns: Array, weights: Array, shift: float) -> Array:
+    terms = tuple(
+        loss.steps(*_unpack(p[:, None], q[None]), weights[None, None], shift)
+        for p, q in itertools.product(jnp.split(rows, _STRIPS), jnp.split(columns, _STRIPS))
+    )
+    sums = lax.reduce(terms, (np.int32(0),) * len(terms), lambda a, b: tuple(map(lax.add, a, b)), (2,))
+    return jnp.block([list(sums[k : k + _STRIPS]) for k in range(0, len(sums), _STRIPS)])

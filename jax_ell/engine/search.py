@@ -24,6 +24,7 @@ from jax_ell.numerics.boundary import Array
 
 WALK, ROW, SIFT, DONE = range(4)
 _NOBODY = 2**31 - 1
+_VETERANS = 16
 
 
 class Minimax(NamedTuple):
@@ -77,6 +78,8 @@ class _State(NamedTuple):
     start: _Pick
     best: _Pick
     challenger: _Pick
+    # The strongest challengers of recent passes, newest first.
+    veterans: Array
 
 
 def minimax(
@@ -95,7 +98,7 @@ def minimax(
     size, order = len(lattice.order), lattice.order
     slots = jnp.arange(step, dtype=jnp.int32)
     count = jnp.asarray(count, jnp.int32)
-    walk_width = jnp.minimum(count // 8, min(step, MOVES // 2))
+    walk_width = jnp.minimum(count // 8, max(step // 2, 64))
     walk_moves = jnp.clip(count // 2, 2 * walk_width, 16 * walk_width)
     nothing = _Pick(jnp.asarray(-jnp.inf, float), jnp.int32(_NOBODY), jnp.int32(0))
 
@@ -104,24 +107,37 @@ def minimax(
         row = jnp.where(
             sifting, take(state.pool, jnp.minimum(lax.div(slot, state.width), size - 1)), state.leader
         )
-        turn = state.turn + lax.rem(slot, state.width)
+        attempt = lax.rem(slot, state.width)
+        turn = state.turn + attempt
         family = (lattice.starts[1:] <= row[:, None]).sum(1, dtype=jnp.int32) * MOVES
-        # After the closest neighbours, sifting also looks far off and around challengers known to be strong.
-        style = jnp.where(turn < 8, 0, turn & 3)
-        nearby = jnp.where(turn < 8, turn, 6 + (turn >> 2)) & (MOVES - 1)
         move = family + (turn & (MOVES - 1))
-        near, far = take(lattice.near.ravel(), family + nearby), take(lattice.far.ravel(), move)
-        origin = jnp.where(
-            style == 1, take(rival, row), jnp.where(style == 3, state.challenger.position, row)
+        far = take(lattice.far.ravel(), move)
+        near = take(lattice.near.ravel(), family + (jnp.where(turn < 4, turn, 3 + (turn >> 2)) & (MOVES - 1)))
+        veteran = take(state.veterans, (attempt >> 2) & (_VETERANS - 1))
+        # After the four closest neighbours, sifting takes turns with places that have done well.
+        styles = (
+            row + near,
+            jnp.where(attempt < 4 * _VETERANS, veteran, veteran + far),
+            take(rival, row) + far,
+            row + far,
         )
-        column = jnp.where(sifting, origin + jnp.where(style == 0, near, far), row + far) % count
+        style = jnp.where(sifting, jnp.where(turn < 4, 0, turn & 3), 3)
+        column = lax.select_n(style, *styles) % count
+        # For TV the strongest challenger is next door, so the walk favours long strides.
         emphasis = jnp.where(state.kind == WALK, jnp.sqrt(take(lattice.lengths.ravel(), move)), 1.0)
-        return row, jnp.where(state.kind == ROW, jnp.minimum(slot, count - 1), column), emphasis
+        # Each step of a row samples all of it, so that a losing leader is found out early.
+        steps = -(-count // step)
+        scattered = ((slot & (step - 1) & -8) * steps) + 8 * (slot // step) + (slot & 7)
+        return (
+            row,
+            jnp.where(state.kind == ROW, jnp.where(scattered < count, scattered, row), column),
+            emphasis,
+        )
 
     def evaluate(state: _State, total: Array) -> tuple[_Evidence, _Pick]:
         def advance(carry: tuple[Array, _Evidence, _Pick]) -> tuple[Array, _Evidence, _Pick]:
             done, known, strongest = carry
-            wanted = done + slots < total
+            wanted = (done + slots < total) | (state.kind == ROW)
             row, column, emphasis = choose_pairs(state, known.rival, done + slots)
             column = jnp.where(wanted, column, row)
             index = take(order, column)
@@ -139,8 +155,11 @@ def minimax(
             known = _Evidence(bound, rival, known.pairs + (row != column).sum(), sound)
             return done + step, known, strongest.updated(values * emphasis, index, column)
 
-        start = jnp.int32(0), state.evidence, nothing
-        return lax.while_loop(lambda carry: carry[0] < total, advance, start)[1:]
+        def unfinished(carry: tuple[Array, _Evidence, _Pick]) -> Array:
+            lost = (state.kind == ROW) & (take(carry[1].bound, state.leader) > epsilon - state.best.value)
+            return (carry[0] < total) & ~lost
+
+        return lax.while_loop(unfinished, advance, (jnp.int32(0), state.evidence, nothing))[1:]
 
     def prune(state: _State, total: Array) -> tuple[Array, Array, _Pick]:
         """Drop who can no longer win from the first `total` of the pool, and find the lowest bound left."""
@@ -187,7 +206,7 @@ def minimax(
         # A full row costs `count` pairs, so it is due once sifting has spent a like amount in vain.
         progress = ~sifting | (2 * pool_size <= state.stalled_at)
         stalled = jnp.where(progress, 0, state.stalled + total)
-        patience = jnp.minimum(count // 2, 512 * jnp.minimum(pool_size, 2**21))
+        patience = jnp.minimum(count // 2, 256 * jnp.minimum(pool_size, 2**20))
         kind = jnp.where(walks_on, WALK, jnp.where(walking | (stalled >= patience), ROW, SIFT))
         members = jnp.maximum(pool_size, 1)
         width = jnp.clip(jnp.maximum(turn // 4, step // members), 1, jnp.maximum(patience // members, 1))
@@ -203,6 +222,11 @@ def minimax(
             stalled=stalled,
             stalled_at=jnp.where(progress, pool_size, state.stalled_at),
             start=start,
+            veterans=jnp.where(
+                (state.veterans == strongest.position).any(),
+                state.veterans,
+                jnp.append(strongest.position, state.veterans[:-1]),
+            ),
         )
 
     positions, zero = jnp.arange(size, dtype=jnp.int32), jnp.int32(0)
@@ -210,7 +234,19 @@ def minimax(
     kind = jnp.where(count > 0, jnp.where(walk_width > 0, WALK, ROW), DONE).astype(jnp.int32)
     width = jnp.maximum(walk_width, 1)
     state = _State(
-        evidence, positions, count, kind, lattice.centre, zero, width, zero, count, nothing, nothing, nothing
+        evidence,
+        positions,
+        count,
+        kind,
+        lattice.centre,
+        zero,
+        width,
+        zero,
+        count,
+        nothing,
+        nothing,
+        nothing,
+        jnp.full(_VETERANS, lattice.centre),
     )
     state = lax.while_loop(lambda state: state.kind != DONE, one_pass, state)
 

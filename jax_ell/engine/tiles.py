@@ -14,14 +14,24 @@ def upper_triangle(side: int) -> np.ndarray:
     return np.stack(np.triu_indices(side), 1)
 
 
-def over_tiles(one_tile: Callable[[Array, Array], Array], side: int, tile: int, upper_only: Array) -> Array:
-    """Place `one_tile(top, left)` at every corner, or with `upper_only` skip those below the diagonal."""
+def place_with_mirror(whole: Array, block: Array, top: Array, left: Array, mirror: Array = True) -> Array:
+    """Write a block of an antisymmetric matrix and, with `mirror`, the one across the diagonal."""
+    corner = jnp.where(mirror, left, top), jnp.where(mirror, top, left)
+    return lax.dynamic_update_slice(
+        lax.dynamic_update_slice(whole, 0.0 - block.T, corner), block, (top, left)
+    )
+
+
+def over_tiles(
+    one_tile: Callable[[Array, Array], Array], side: int, tile: int, antisymmetric: Array
+) -> Array:
+    """The matrix with `one_tile(top, left)` at every corner. If `antisymmetric`, half are mirror images."""
     upper, lower = upper_triangle(side // tile), np.stack(np.tril_indices(side // tile, -1), 1)
-    corners = jnp.asarray(tile * np.concatenate([upper, lower]))
+    corners = jnp.asarray(tile * np.concatenate([upper, lower]), jnp.int32)
     one_tile = jax.checkpoint(one_tile)
 
     def place(k: Array, whole: Array) -> Array:
         top, left = corners[k]
-        return lax.dynamic_update_slice(whole, one_tile(top, left), (top, left))
+        return place_with_mirror(whole, one_tile(top, left), top, left, antisymmetric)
 
-    return lax.fori_loop(0, len(corners) - upper_only * len(lower), place, jnp.zeros((side, side)))
+    return lax.fori_loop(0, len(corners) - antisymmetric * len(lower), place, jnp.zeros((side, side)))

@@ -1,6 +1,7 @@
 """T, its row maxima and the distances, as plain arrays."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -17,7 +18,7 @@ from jax_ell.losses.names import as_loss
 from jax_ell.numerics.batching import bucket, pad
 from jax_ell.numerics.boundary import Array, array_module, is_concrete
 from jax_ell.numerics.sample import Sample, as_sample
-from jax_ell.numerics.status import Status, void_on_fault
+from jax_ell.numerics.status import Status
 
 
 def pairwise(
@@ -120,21 +121,22 @@ def _as_rows(at: Any, count: int) -> Array:
     return rows.astype(int)
 
 
-def _checked(problem: Problem, values: Array) -> tuple[Array, Fault]:
-    fault = problem.fault.unless(~jnp.isnan(values).any(), Status.NAN_STATISTIC)
-    return void_on_fault(problem.fault.status, values), fault
+def _checked(problem: Problem, compute: Callable[[Problem], Array], *shape: int) -> tuple[Array, Fault]:
+    """`compute(problem)`, or NaN at no cost if the problem has a fault."""
+    values = lax.cond(
+        problem.fault.status == Status.OK, lambda: compute(problem), lambda: jnp.full(shape, jnp.nan)
+    )
+    return values, problem.fault.unless(~jnp.isnan(values).any(), Status.NAN_STATISTIC)
 
 
 @program
 def _matrix(model: Distribution, loss: Loss, sample: Sample, spare: int) -> tuple[Array, Fault]:
-    problem = pose(model, loss, sample, spare)
-    return _checked(problem, dense.matrix(problem))
+    return _checked(pose(model, loss, sample, spare), dense.matrix, len(model), len(model))
 
 
 @program
 def _row_maxima(model: Distribution, loss: Loss, sample: Sample, spare: int) -> tuple[Array, Fault]:
-    problem = pose(model, loss, sample, spare)
-    return _checked(problem, dense.row_maxima(problem))
+    return _checked(pose(model, loss, sample, spare), dense.row_maxima, len(model))
 
 
 @program
@@ -142,14 +144,16 @@ def _chosen_row_maxima(
     model: Distribution, loss: Loss, sample: Sample, rows: Array, spare: int
 ) -> tuple[Array, Fault]:
     problem = pose(model, loss, sample, spare)
-    return _checked(problem, dense.chosen_row_maxima(problem, rows))
+    return _checked(problem, lambda problem: dense.chosen_row_maxima(problem, rows), len(rows))
 
 
 @program
 def _distances(
     model: Distribution, loss: Loss, rows: Array, columns: Array, spare: int
 ) -> tuple[Array, Fault]:
-    problem = pose(model, loss, None, spare, distances=True)
-    step = math.gcd(len(rows), min(problem.pairs_a_step, 1024))
-    chunks = rows.reshape(-1, step), columns.reshape(-1, step)
-    return _checked(problem, lax.map(lambda chunk: problem.over_pairs(loss.distance, *chunk), chunks).ravel())
+    def compute(problem: Problem) -> Array:
+        step = math.gcd(len(rows), min(problem.pairs_a_step, 1024))
+        chunks = rows.reshape(-1, step), columns.reshape(-1, step)
+        return lax.map(lambda chunk: problem.over_pairs(loss.distance, *chunk), chunks).ravel()
+
+    return _checked(pose(model, loss, None, spare, distances=True), compute, len(rows))

@@ -9,7 +9,8 @@ from jax_ell.distributions import pairs
 from jax_ell.distributions.candidate import Candidate
 from jax_ell.losses.ratio import RatioLoss
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import bounded, tie_rounded, tiny
+from jax_ell.numerics.floats import bounded, computed_once, tie_rounded, tiny
+from jax_ell.numerics.sample import Sample
 
 
 class Hellinger(RatioLoss):
@@ -25,11 +26,12 @@ class Hellinger(RatioLoss):
         small, large = jnp.minimum(root_p, root_q), jnp.maximum(root_p, root_q)
         return (root_q - root_p) / jnp.sqrt(small * small + large * large)
 
-    def offset(self, p: Candidate, q: Candidate) -> Array:
+    def offset(self, p: Candidate, q: Candidate, sample: Sample) -> Array:
         def integrand(_: Array, log_p: Array, log_q: Array) -> Array:
             # Less (q − p)/4, whose integral is 0, it vanishes wherever either density does.
             root_p, root_q = jnp.exp(bounded(log_p) / 2), jnp.exp(bounded(log_q) / 2)
             norm = jnp.sqrt(root_p**2 + root_q**2 + tiny())
             return (root_q - root_p) * (norm - root_p - root_q) / 4
 
-        return tie_rounded(pairs.integrate(integrand, p, q), 1e-13)
+        # Stored, so that no kernel fuses this product into the sum and rounds it differently.
+        return computed_once(sample.total * tie_rounded(pairs.integrate(integrand, p, q), 1e-13))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jax_ell.distributions import pairs
@@ -25,6 +26,8 @@ from jax_ell.numerics.sample import Sample
 
 # Past a ratio of 2³⁰ between the roots, no float32 term changes.
 SATURATION = 30
+# Roots are rounded to this, which leaves room for an exponent in the same 32 bits.
+MANTISSA_BITS = 20
 
 
 class Root(NamedTuple):
@@ -41,16 +44,34 @@ class Scale(NamedTuple):
     shift: float
     step: Array
 
+    @property
+    def zero(self) -> Array:
+        return lax.bitcast_convert_type(jnp.float32(self.shift), jnp.int32)
+
     def total(self, steps: Array) -> Array:
         """Half the sum of the terms, from the wrapped-around sum of their `RatioLoss.steps`."""
-        zero = lax.bitcast_convert_type(jnp.float32(self.shift), jnp.int32)
-        return (steps - zero * len(self.weights)).astype(float) * self.step
+        return (steps - self.zero * len(self.weights)).astype(float) * self.step
 
 
 def root(log_density: Array) -> Root:
     halved = bounded(log_density) * (0.5 / math.log(2))
     exponent = jnp.floor(halved)
-    return Root(exponent, jnp.exp((halved - exponent).astype(jnp.float32) * math.log(2)))
+    mantissa = jnp.exp((halved - exponent).astype(jnp.float32) * math.log(2))
+    last_bit = 1 << (23 - MANTISSA_BITS)
+    rounded = (lax.bitcast_convert_type(mantissa, jnp.int32) + last_bit // 2) & -last_bit
+    return Root(exponent, lax.bitcast_convert_type(rounded, jnp.float32))
+
+
+def lifted(p: Root, q: Root) -> tuple[Array, Array]:
+    """Both roots as float32, divided by the power of two in the first."""
+    # Adding 1.5·2²³ leaves a small integer in the low bits, at a third of the cost of a conversion.
+    carrier = 1.5 * 2**23
+    bits = lax.bitcast_convert_type((q.exponent - p.exponent).astype(jnp.float32) + carrier, jnp.int32)
+    middle = int(np.float32(carrier).view(np.int32))
+    lift = jnp.clip(bits, middle - SATURATION, middle + SATURATION) << 23
+    return p.mantissa, lax.bitcast_convert_type(
+        lax.bitcast_convert_type(q.mantissa, jnp.int32) + lift, jnp.float32
+    )
 
 
 def scale(weights: Array) -> Scale:
@@ -68,23 +89,22 @@ def with_derivative_of(smooth: Callable[..., Array], fast: Callable[..., Array])
 
 
 class RatioLoss(SummedLoss):
-    """φ = ½·`term`(√p, √q) + `offset`(P, Q), where the term lies in [−1, 1] and ignores a common factor."""
+    """φ = ½·`term`(√p, √q) + a constant, where the term lies in [−1, 1] and ignores a common factor."""
 
     @staticmethod
     def term(root_p: Array, root_q: Array) -> Array:
         raise NotImplementedError
 
-    def offset(self, p: Candidate, q: Candidate) -> Array:
+    def offset(self, p: Candidate, q: Candidate, sample: Sample) -> Array:
+        """The part of T that ignores where the observations lie."""
         return jnp.zeros(())
 
     def prepare(self, dist: Distribution, spare: int) -> Candidate:
         return prepare(dist, layout=True, spare=spare)
 
-    def steps(self, p: Root, q: Root, weight: Array, shift: float) -> Array:
+    def steps(self, root_p: Array, root_q: Array, weight: Array, shift: float) -> Array:
         """The weighted term as an integer, which `Scale.total` reads."""
-        lift = jnp.clip(q.exponent - p.exponent, -SATURATION, SATURATION).astype(jnp.int32) << 23
-        root_q = lax.bitcast_convert_type(lax.bitcast_convert_type(q.mantissa, jnp.int32) + lift, jnp.float32)
-        return lax.bitcast_convert_type(self.term(p.mantissa, root_q) * weight + shift, jnp.int32)
+        return lax.bitcast_convert_type(self.term(root_p, root_q) * weight + shift, jnp.int32)
 
     def smooth_sum(self, log_p: Array, log_q: Array, weights: Array) -> Array:
         half_log_ratio = jnp.clip((bounded(log_q) - bounded(log_p)) / 2, -SATURATION, SATURATION)
@@ -94,12 +114,12 @@ class RatioLoss(SummedLoss):
         def exact_sum(log_p: Array, log_q: Array, weights: Array) -> Array:
             units = scale(weights)
             return units.total(
-                self.steps(root(log_p), root(log_q), units.weights, units.shift).sum(dtype="i4")
+                self.steps(*lifted(root(log_p), root(log_q)), units.weights, units.shift).sum(dtype="i4")
             )
 
         block_sum = with_derivative_of(self.smooth_sum, exact_sum)
         terms = sample.sum_blocks(lambda x, weights: block_sum(p.log_prob(x), q.log_prob(x), weights))
-        return terms + sample.total * self.offset(p, q)
+        return terms + self.offset(p, q, sample)
 
     def distance(self, p: Candidate, q: Candidate) -> Array:
         def parts(_: Array, log_p: Array, log_q: Array) -> Any:

@@ -87,7 +87,9 @@ def nearest_anchors(left: Array, right: Array, anchors: Anchors) -> Pivots | Non
     return Pivots(position, power)
 
 
-def panels(left: Array, right: Array, pivots: Pivots | None, rule: Rule, degree: float = 1) -> tuple[Array, Array]:
+def panels(
+    left: Array, right: Array, pivots: Pivots | None, rule: Rule, degree: float = 1
+) -> tuple[Array, Array]:
     """Nodes and weights for the panels [left, right]. At a pole the integrand grows as density^degree."""
     # The slivers on each side of a breakpoint hold no mass, but may hold a pole.
     width = jnp.where(right - left > 2 * ulp(left), right - left, 0.0)
@@ -100,7 +102,9 @@ def panels(left: Array, right: Array, pivots: Pivots | None, rule: Rule, degree:
     # What the rule misses of a pure power on a panel that touches the pole.
     exponent = jnp.where(touches, jnp.maximum(1 + degree * (pivots.power - 1), 1e-3), 1.0)
     plain = gauss(len(rule.nodes))
-    caught = exponent * sum(w * jnp.exp(np.log(u) * (exponent - 1)) for u, w in zip(*map(np.ravel, plain), strict=True))
+    caught = exponent * sum(
+        w * jnp.exp(np.log(u) * (exponent - 1)) for u, w in zip(*map(np.ravel, plain), strict=True)
+    )
 
     # A far pivot makes the map linear, which also suits a panel that touches its pivot.
     stretch = computed_once(jnp.where(touches, 1e-6, jnp.maximum(divide(width, distance), 1e-6)))
