@@ -5,7 +5,6 @@ one division. An observation at which the roots span too wide a range, a gross o
 slower formula of single pairs. Both give the same bits.
 """
 
-import functools
 import itertools
 
 import jax
@@ -45,11 +44,7 @@ def ratio_sums(
         ).exponent
         packed_rows = _pack(_log_densities(rows, x), reference)
         packed_columns = packed_rows if columns is None else _pack(_log_densities(columns, x), reference)
-        # XLA does not vectorise a reduction along the leading axis, so most of it is elementwise.
-        lowest = functools.reduce(
-            jnp.minimum, jnp.split(jnp.minimum(packed_rows, packed_columns), side // tile)
-        )
-        misfit = (lowest.min(0) == _MISFIT) & (weights > 0)
+        misfit = (_column_minima(jnp.minimum(packed_rows, packed_columns)) == _MISFIT) & (weights > 0)
         misfits_first = jnp.argsort(~misfit).reshape(-1, _OUTLIERS_A_STEP)
         packed_weights, outlier_weights = (jnp.where(mask, units.weights, 0) for mask in (~misfit, misfit))
 
@@ -94,6 +89,12 @@ def _pack(log_densities: Array, reference: Array) -> Array:
         _MISFIT,
     )
     return jnp.where(log_densities == -jnp.inf, (_LOWEST - 2 * SATURATION) << MANTISSA_BITS, packed)
+
+
+def _column_minima(array: Array) -> Array:
+    """`array.min(0)`, which XLA would not vectorise."""
+    slabs = array.reshape(-1, 8, array.shape[1])
+    return lax.scan(lambda least, slab: (jnp.minimum(least, slab), None), slabs[0], slabs)[0].min(0)
 
 
 def _unpack(p: Array, q: Array) -> tuple[Array, Array]:

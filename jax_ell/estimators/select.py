@@ -79,7 +79,7 @@ class Selection(Result):
             return f"No bound applies: it needs {self.loss.condition()}, and these candidates break that."
         return (
             "The observations are independent (a weight counts as that many), the candidates were fixed "
-            "before seeing them, and the truth is within `misfit` of some candidate."
+            "before seeing them, and some candidate is within the stated misfit of the truth."
             + (f" Also {self.loss.condition()}, which was checked on a few." if self.loss.condition() else "")
         )
 
@@ -120,14 +120,17 @@ def select(
     sample = as_sample(x, weights, nan_policy)
     count = len(model)
     size = bucket(count, 64)
-    task = pad(model, size), loss, sample, lattice(model, places, size), count, epsilon
+    task = pad(model, size), loss, sample, lattice(model, places, size), count
 
-    # Each tie costs a full row to confirm, so that waits until someone reads `minimizers`.
-    lazy_ties = is_eager(task) and bool(epsilon == 0)
-    found, status = run(_search, *task, not lazy_ties)
-    minimizers = found.contenders[:count]
-    if lazy_ties and minimizers.sum() > 1:
-        minimizers = Deferred(_all_minimizers, task)
+    if is_eager(task, epsilon):
+        # Each further minimiser costs a full row to confirm, so that waits until someone reads them.
+        found, status = run(_search, *task, np.float64(0), False)
+        minimizers = found.contenders[:count]
+        if epsilon > 0 or minimizers.sum() > 1:
+            minimizers = Deferred(_all_minimizers, (*task, epsilon))
+    else:
+        found, status = run(_search, *task, epsilon, True)
+        minimizers = found.contenders[:count]
 
     def candidate(index: Array) -> Distribution:
         if is_concrete(index):

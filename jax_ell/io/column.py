@@ -17,12 +17,14 @@ class Column:
         name: The column's name, or "column 0" and so on where it has none.
         omitted: The lines (rows, for Parquet and .npy) skipped by `missing="omit"`, counted from 1.
         notes: Sentences on anything else that was not read as data.
+        unit: What `omitted` counts, "line" or "row".
     """
 
     values: np.ndarray
     name: str
     omitted: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
+    unit: str = "line"
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class RawColumn:
                     f"{fault}. Correct {list_places(self.unit, omitted)}, "
                     f"or skip and count such cells with {option('missing', 'omit')}"
                 )
-        return Column(self.values[usable], self.name, omitted, self.notes)
+        return Column(self.values[usable], self.name, omitted, self.notes, self.unit)
 
 
 def option(name: str, value: str | bool) -> str:

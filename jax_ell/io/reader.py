@@ -35,11 +35,11 @@ def read(
         FileNotFoundError: If there is no such file.
         ValueError: If the data is empty, unusable or ambiguous. The message names the line and the fix.
     """
-    result, unit = _read(path, column, missing, decimal, header)
+    result = read_column(path, column=column, missing=missing, decimal=decimal, header=header)
     if count := len(result.omitted):
         warnings.warn(
             f"Omitted {count} of {count + len(result.values)} cells in {result.name!r}: "
-            f"{list_places(unit, result.omitted)}",
+            f"{list_places(result.unit, result.omitted)}",
             stacklevel=2,
         )
     return result.values
@@ -54,17 +54,6 @@ def read_column(
     header: bool | None = None,
 ) -> Column:
     """Like `read`, but return the column's name and what was left out instead of warning."""
-    return _read(path, column, missing, decimal, header)[0]
-
-
-def _read(
-    path: str | os.PathLike[str],
-    column: str | int | None,
-    missing: str,
-    decimal: str | None,
-    header: bool | None,
-) -> tuple[Column, str]:
-    """Return the column, and whether its places are lines or rows."""
     if missing not in ("error", "omit"):
         raise ValueError(f"missing must be 'error' or 'omit', not {missing!r}")
     if decimal not in (None, ".", ","):
@@ -82,7 +71,7 @@ def _read(
             raw = read_parquet(content, column, decimal)
         else:
             raw = read_delimited(content, column, decimal, header)
-        return raw.without_missing(omit=missing == "omit"), raw.unit
+        return raw.without_missing(omit=missing == "omit")
     except IsADirectoryError:
         raise ValueError(f"{source}: this is a folder, not a file") from None
     except ValueError as error:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+FIGURE: dict[str, Any] = {"figsize": (7.5, 4.5), "layout": "constrained"}
+
 
 def draw_densities(
     points: np.ndarray,
@@ -19,7 +21,7 @@ def draw_densities(
     if ax is None:
         import matplotlib.pyplot as plt
 
-        _, ax = plt.subplots(figsize=(7.5, 4.5), layout="constrained")
+        _, ax = plt.subplots(**FIGURE)
     if len(values):
         total = weights.sum()
         edges = _bin_edges(points[0], points[-1], values, 2 * spread / total ** (1 / 3))

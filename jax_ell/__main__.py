@@ -1,0 +1,3 @@
+from jax_ell.cli import main
+
+main()
