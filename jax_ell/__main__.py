@@ -1,3 +1,4 @@
 from jax_ell.cli import main
 
-main()
+if __name__ == "__main__":
+    main()

@@ -47,7 +47,9 @@ class TwoModes(ell.Distribution):
     right: float
 
     def log_prob(self, x):
-        return jnp.logaddexp(ell.Normal(self.left, 0.1).log_prob(x), ell.Normal(self.right, 1).log_prob(x)) - np.log(2)
+        return jnp.logaddexp(
+            ell.Normal(self.left, 0.1).log_prob(x), ell.Normal(self.right, 1).log_prob(x)
+        ) - np.log(2)
 
 
 class ChiSquared(ell.Distribution):
@@ -86,7 +88,9 @@ class MixtureTwin:
         self.marks = np.append(self.marks, np.array(locs) + np.outer(np.linspace(-9, 9, 73), scales))
 
     def _mix(self, name, x):
-        return scipy_special.logsumexp(getattr(self.parts, name)(np.expand_dims(x, -1)), axis=-1, b=self.weights)
+        return scipy_special.logsumexp(
+            getattr(self.parts, name)(np.expand_dims(x, -1)), axis=-1, b=self.weights
+        )
 
     def logpdf(self, x):
         return self._mix("logpdf", x)
@@ -152,7 +156,7 @@ NEAR_ZERO = np.concatenate([-np.geomspace(1e-60, 1, 300), [0], np.geomspace(1e-6
 CONTINUOUS = {
     ell.Normal: (stats.norm, [(0, 1), (0.01, 1.02), (0.3, 0.002), (4, 9)]),
     ell.Cauchy: (stats.cauchy, [(0, 1), (0.01, 1.02), (0.3, 0.002), (4, 9)]),
-    ell.Laplace: (lambda *a: marked(stats.laplace(*a), a[:1]), [(0, 1), (0.5, 1), (0.3, 0.05), (4, 9)]),
+    ell.Laplace: (lambda *a: marked(stats.laplace(*a), a[:1]), [(0, 1), (0.5, 1), (0.3, 0.1), (4, 9)]),
     ell.StudentT: (stats.t, [(3, 0, 1), (3.2, 0.01, 1.02), (0.7, 0.3, 0.1), (60, 1, 2)]),
     ell.Uniform: (lambda a, b: stats.uniform(a, b - a), [(0, 1), (0.25, 1.25), (1, 3), (-2, 4)]),
     ell.Exponential: (lambda rate: stats.expon(0, 1 / rate), [(1,), (1.01,), (20,), (0.05,)]),
@@ -186,8 +190,14 @@ CONTINUOUS = {
 USER = {
     Gumbel: (stats.gumbel_r, [(0, 1), (0.02, 1.01), (3, 0.5), (-4, 7)]),
     Pareto: (lambda a, s: stats.pareto(a, 0, s), [(3, 1), (3.1, 1), (1.2, 0.5), (8, 2)]),
-    Triangle: (lambda a, w: marked(stats.triang(0.5, a, w), [a + w / 2]), [(0, 2), (0.1, 2.1), (1, 5), (-3, 1)]),
-    TwoModes: (lambda a, b: MixtureTwin([0.5, 0.5], [a, b], [0.1, 1]), [(0, 1), (0.05, 1.2), (-20, 3), (9, 0)]),
+    Triangle: (
+        lambda a, w: marked(stats.triang(0.5, a, w), [a + w / 2]),
+        [(0, 2), (0.1, 2.1), (1, 5), (-3, 1)],
+    ),
+    TwoModes: (
+        lambda a, b: MixtureTwin([0.5, 0.5], [a, b], [0.1, 1]),
+        [(0, 1), (0.05, 1.2), (-20, 3), (9, 0)],
+    ),
     ChiSquared: (stats.chi2, [(3,), (3.1,), (1.7,), (90,)]),
 }
 DISCRETE = {

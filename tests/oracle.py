@@ -79,7 +79,9 @@ def rho(x, p, q):
 
 def hellinger(x, p, q):
     weights, log_p, log_q = measure(p, q)
-    integral = weights @ (np.sqrt((np.exp(log_p) + np.exp(log_q)) / 2) * (np.exp(log_q / 2) - np.exp(log_p / 2)))
+    integral = weights @ (
+        np.sqrt((np.exp(log_p) + np.exp(log_q)) / 2) * (np.exp(log_q / 2) - np.exp(log_p / 2))
+    )
     ratio = np.exp(np.clip(density_gap(p, q, x), -200, 200))
     terms = (np.sqrt(ratio) - 1) / np.sqrt((1 + ratio) / 2)
     return (integral + terms).sum() / (2 * np.sqrt(2)), rho(x, p, q)[1]
@@ -89,7 +91,9 @@ def kl(x, p, q):
     weights, log_p, log_q = measure(p, q)
     held = log_p > -np.inf
     with np.errstate(invalid="ignore"):
-        return density_gap(p, q, x).sum() / 2, weights[held] @ (np.exp(log_p[held]) * (log_p[held] - log_q[held]))
+        return density_gap(p, q, x).sum() / 2, weights[held] @ (
+            np.exp(log_p[held]) * (log_p[held] - log_q[held])
+        )
 
 
 def lp(j):
@@ -102,7 +106,8 @@ def lp(j):
             return np.sign(difference) * (np.abs(difference) / norm) ** (j - 1)
 
         centre = weights @ (witness(difference) * (np.exp(log_p) + np.exp(log_q)) / 2)
-        return (centre - witness(np.exp(log_density(p, x)) - np.exp(log_density(q, x)))).sum() / 2, norm
+        at_p, at_q = (np.nan_to_num(np.exp(log_density(dist, x)), posinf=0) for dist in (p, q))
+        return (centre - witness(at_p - at_q)).sum() / 2, norm
 
     return statistic
 
@@ -117,7 +122,9 @@ def wasserstein(low, high):
         weights *= np.sign(cdf_gap(p, q, nodes))
         counts = np.searchsorted(np.sort(x), nodes, side="right")
         cdf_p, cdf_q = p.cdf(nodes), q.cdf(nodes)
-        return weights @ (counts - len(x) * (cdf_p + cdf_q) / 2) / (2 * (high - low)), weights @ (cdf_q - cdf_p)
+        return weights @ (counts - len(x) * (cdf_p + cdf_q) / 2) / (2 * (high - low)), weights @ (
+            cdf_q - cdf_p
+        )
 
     return statistic
 

@@ -1,5 +1,6 @@
 """One distribution, with the work done once that every pair it enters would otherwise repeat."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 LEVELS = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in SCORES])
 MOST_ATOMS = 2**22
+SPARE_KNOTS = 32
 
 
 def elementwise(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
@@ -95,11 +97,13 @@ class Candidate(eqx.Module):
         return pairs.crossing_points(self, other, size)
 
     def with_score(self, score: Any) -> "Candidate":
-        return Candidate(self.dist, self.terms, self.rest, self.layout, self.table, self.status, score)
+        return dataclasses.replace(self, score=score)
+
+    def with_layout(self, layout: Layout) -> "Candidate":
+        return dataclasses.replace(self, layout=layout)
 
     def with_status(self, status: Array) -> "Candidate":
-        status = first_fault(self.status, status)
-        return Candidate(self.dist, self.terms, self.rest, self.layout, self.table, status, self.score)
+        return dataclasses.replace(self, status=first_fault(self.status, status))
 
 
 def prepare(dist: "Distribution", *, layout: bool = False, table: bool = False, spare: int = 0) -> Candidate:

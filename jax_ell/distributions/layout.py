@@ -120,6 +120,18 @@ def refine(layout: Layout, log_prob: LogDensity, extra: Array, spare: int, toler
     return layout._replace(knots=merge(layout.knots, jnp.sort(left[:spare])))
 
 
+def crowd_poles(layout: Layout, degree: float) -> Layout:
+    """Add knots towards each pole, where density^degree keeps far more of its mass than the density does."""
+    position, power = layout.anchors.position, layout.anchors.power
+    distances = jnp.abs(layout.knots[:, None] - position[None])
+    nearest = jnp.where(distances > 2 * ulp(position)[None], distances, jnp.inf).min(0)
+    exponent = jnp.maximum(1 + degree * (power - 1), 1e-3)
+    offsets = jnp.maximum(nearest * jnp.exp(-3 * np.arange(1, 7)[:, None] / exponent), 1024 * ulp(position))
+    extra = jnp.where(power < 1, position + jnp.concatenate([-offsets, offsets]), layout.centre)
+    extra = jnp.clip(extra.ravel(), layout.knots[0], layout.knots[-1])
+    return layout._replace(knots=merge(layout.knots, jnp.sort(lax.stop_gradient(extra))))
+
+
 def _next_float(x: Array, direction: int) -> Array:
     frozen = lax.stop_gradient(x)
     step = jnp.nextafter(frozen, direction * jnp.inf) - frozen

@@ -106,7 +106,7 @@ def fold_atoms(step: Callable[[Any, Array], Any], start: Any, *candidates: "Cand
 
 def atom_sign(log_p: Array, log_q: Array) -> Array:
     """The sign of q − p on the integers, where ties are common and log-gammas round."""
-    return jnp.sign(log_ratio(log_p, log_q, 64 * eps()))
+    return jnp.sign(log_ratio(log_p, log_q, 1e-12 + 64 * eps()))
 
 
 def density_signs(p: "Candidate", q: "Candidate", reach: tuple[Array, Array] | None = None) -> SignPattern:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.candidate import Candidate, prepare
+from jax_ell.distributions.candidate import SPARE_KNOTS, Candidate, prepare
 from jax_ell.distributions.union import plain_family
 from jax_ell.losses.base import Loss
 from jax_ell.numerics.batching import in_chunks, take
@@ -17,9 +17,8 @@ from jax_ell.numerics.boundary import Array, compiled, is_concrete, is_eager
 from jax_ell.numerics.sample import BLOCK, Sample
 from jax_ell.numerics.status import Status, first_fault, unless
 
-# Spare knots tried in turn for a family that the package has not vetted. A trace cannot retry.
-_SPARE_KNOTS = (0, 32, 256)
-_SPARE_KNOTS_IN_A_TRACE = 32
+# Spare knots to try in turn: few densities need any, and each costs time. A trace cannot retry.
+_ATTEMPTS = (0, SPARE_KNOTS, 256)
 # Numbers that one step may hold for all its pairs together.
 _STEP_BUDGET = 2**21
 
@@ -107,9 +106,7 @@ def run(
     program: Callable[..., tuple[Any, Fault]], model: Distribution, *arguments: Any, **options: Any
 ) -> Any:
     """Call a compiled program, with more knots if the densities need them. Raise its fault, if concrete."""
-    for spare in (0,) if model.vetted else _SPARE_KNOTS:
-        if not (model.vetted or is_eager(model, arguments)):
-            spare = _SPARE_KNOTS_IN_A_TRACE
+    for spare in _ATTEMPTS if is_eager(model, arguments) else (SPARE_KNOTS,):
         result, fault = program(model, *arguments, spare=spare, **options)
         if not is_concrete(fault) or fault.status == Status.OK:
             return result

@@ -4,12 +4,15 @@ import dataclasses
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jax_ell.distributions.base import Distribution, show
-from jax_ell.distributions.candidate import Candidate, elementwise, prepare
+from jax_ell.distributions.candidate import SPARE_KNOTS, Candidate, elementwise, prepare
 from jax_ell.distributions.union import as_model
+from jax_ell.numerics.batching import take
+from jax_ell.numerics.status import void_on_fault
 from jax_ell.numerics.boundary import Array, as_floats, compiled, is_concrete
 from jax_ell.numerics.floats import weighted
 from jax_ell.numerics.sample import Sample, single
@@ -96,21 +99,20 @@ class SummedLoss(Loss):
             )
 
     def phi(self, p: Candidate | Distribution, q: Candidate | Distribution, x: Array) -> Array:
-        first, second = (each.dist if isinstance(each, Candidate) else each for each in (p, q))
-        loss = self.for_model(as_model([first, second])[0])
-        return _phi_from_statistic(loss, first, second, as_floats(x, "x"))
+        model, _ = as_model([each.dist if isinstance(each, Candidate) else each for each in (p, q)])
+        return _phi_from_statistic(self.for_model(model), model, as_floats(x, "x"))
 
 
 @compiled
-def _phi_from_statistic(loss: Loss, p: Distribution, q: Distribution, x: Array) -> Array:
-    ready = [loss.prepare(dist, 0 if dist.vetted else 32) for dist in (p, q)]
+def _phi_from_statistic(loss: Loss, model: Distribution, x: Array) -> Array:
+    ready = jax.vmap(lambda dist: loss.prepare(dist, SPARE_KNOTS))(model)
 
     def at(x: Array) -> Array:
         sample = single(x)
-        first, second = (loss.summarise(candidate, sample) for candidate in ready)
+        first, second = (loss.summarise(take(ready, k), sample) for k in (0, 1))
         return loss.statistic(first, second, loss.digest(sample))
 
-    return elementwise(at)(x)
+    return void_on_fault(ready.status.max(), elementwise(at)(x))
 
 
 def positive_constant(owner: str, name: str, value: Any) -> Array:

@@ -9,6 +9,7 @@ from jax import lax
 from jax_ell.distributions import pairs
 from jax_ell.distributions.base import Distribution, show
 from jax_ell.distributions.candidate import Candidate, prepare
+from jax_ell.distributions.layout import crowd_poles
 from jax_ell.losses.base import SummedLoss, positive_constant
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import divide, log_ratio
@@ -55,7 +56,10 @@ class Lp(SummedLoss):
         sizes = candidate.log_prob(edges[:-1] + widths / 2) + jnp.log(widths) / self.p
         log_norm = lax.stop_gradient(jnp.where(jnp.isfinite(sizes), sizes, -jnp.inf).max())
         integrable = jnp.all(1 + self.p * (candidate.layout.anchors.power - 1) > 1e-4)
-        return candidate.with_score((log_norm,)).with_status(unless(integrable, Status.NOT_INTEGRABLE))
+        candidate = candidate.with_score((log_norm,)).with_status(unless(integrable, Status.NOT_INTEGRABLE))
+        if spare:
+            return candidate.with_layout(crowd_poles(candidate.layout, self.p))
+        return candidate.with_status(unless(jnp.all(candidate.layout.anchors.power == 1), Status.UNRESOLVED))
 
     def summarise(self, candidate: Candidate, sample: Sample) -> Candidate:
         if self.p != 2:
@@ -92,7 +96,7 @@ class Lp(SummedLoss):
 
     def _witness(self, log_p: Array, log_q: Array, log_norm: Array, dtype: Any) -> Array:
         """f, from logarithms: for j near 1 it is far from 0 even where both densities underflow."""
-        gap = log_ratio(log_q, log_p).astype(dtype)
+        gap = log_ratio(log_q, log_p, 1e-13).astype(dtype)
         log_larger = (jnp.maximum(log_p, log_q) - log_norm).astype(dtype)
         share = -jnp.expm1(-jnp.abs(jnp.where(gap == 0, 1.0, gap)))
         if self.p.is_integer():

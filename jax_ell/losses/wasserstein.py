@@ -116,18 +116,21 @@ class Wasserstein(SummedLoss):
         # F_Q − F_P is monotone between crossings of the densities, so it changes sign once at most. One
         # step before those stretches opens the sums at `low`, and one after closes them at `high`.
         def advance(k: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
-            left, left_gap, sign, areas = state
-            turn = jnp.clip(turns.change(k).point, left, self.high)
-            right = computed_once(jnp.where(k < 0, left, jnp.where(k < turns.count, turn, self.high)))
+            left, left_gap, slope, sign, areas = state
+            turn = turns.change(k)
+            right = jnp.where(k < turns.count, jnp.clip(turn.point, left, self.high), self.high)
+            right = computed_once(jnp.where(k < 0, left, right))
             right_gap = gap(right)
             crosses = jnp.sign(left_gap) * jnp.sign(right_gap) < 0
             root = solve(gap, left, right, left_gap, jnp.where(crosses, right_gap, left_gap)).point
-            new_sign = jnp.sign(jnp.where(right_gap == 0, left_gap, right_gap)) * (k <= turns.count)
+            # Where the densities tie the difference is constant, so a zero at either end holds throughout.
+            tied = (slope == 0) & ((left_gap == 0) | (right_gap == 0))
+            new_sign = jnp.sign(jnp.where(right_gap == 0, left_gap, right_gap)) * (~tied & (k <= turns.count))
             areas += (sign - new_sign) * areas_at(computed_once(jnp.where(crosses, root, left)))
-            return right, right_gap, new_sign, areas
+            return right, right_gap, jnp.where(k < 0, slope, turn.after), new_sign, areas
 
-        start = jnp.asarray(self.low, float), jnp.zeros(()), jnp.zeros(()), jnp.zeros(3)
-        return lax.fori_loop(-1, turns.count + 2, advance, start)[3]
+        start = jnp.asarray(self.low, float), jnp.zeros(()), turns.first, jnp.zeros(()), jnp.zeros(3)
+        return lax.fori_loop(-1, turns.count + 2, advance, start)[-1]
 
     def _sweep(self, p: Candidate, q: Candidate, observed: Area, direction: Array, reach: Array) -> Array:
         """Sum over unit cells from one tail to the middle, so that the tail's sign is never rounded away."""
