@@ -1,7 +1,8 @@
 """Behaviour under jit, vmap and grad, where JAX's own dtype rules apply."""
 
+import sys
+
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -40,7 +41,7 @@ def test_select_under_jit_and_vmap(loss):
         (ell.grid(ell.Beta, a=[0.7, 2, 9], b=[0.8, 3]), "wasserstein"),
         (ell.grid(ell.StudentT, df=[1, 4], loc=[0, 1, 2], scale=[0.5, 1]), "hellinger"),
         (ell.grid(Gumbel, loc=[0, 1, 1.1], scale=[0.5, 1]), "tv"),
-        (ell.grid(TwoModes, left=[0, 1, -9], right=[1, 2]), "tv"),
+        (TwoModes([0, 1, -9], [1, 2, 1.5]), "tv"),
         (ell.Poisson([0.5, 1, 2, 30]), "tv"),
     ],
     ids=lambda value: value if isinstance(value, str) else type(value).__name__,
@@ -132,18 +133,10 @@ def test_gradients_of_smooth_statistics_match_finite_differences(loss):
     x = with_outliers(40, 0, at=3)
 
     def statistic(t):
-        moved, weights = x + t * np.sin(x), 1 + t * np.cos(x) / 4
-        return ell.pairwise(
-            moved,
-            ell.Normal(jnp.array([0, 1]) + t if traced else [t, 1 + t], [1, 2]),
-            loss=loss,
-            weights=weights,
-        )[0, 1]
+        candidates = ell.Normal(np.arange(2) + 2 * t, [1, 2])
+        return ell.pairwise(x + t * np.sin(x), candidates, loss=loss, weights=1 + t * np.cos(x) / 4)[0, 1]
 
-    traced = False
-    expected = (statistic(0.11) - statistic(0.09)) / 0.02
-    traced = True
-    assert jax.grad(statistic)(0.1) == pytest.approx(expected, rel=2e-3)
+    assert jax.grad(statistic)(0.1) == pytest.approx((statistic(0.11) - statistic(0.09)) / 0.02, rel=2e-3)
 
 
 @pytest.mark.parametrize("loss", ["tv", "hellinger", "kl", "l2"])
@@ -173,3 +166,14 @@ def test_memory_holds_neither_m_by_n_nor_m_by_m(call):
 def test_the_search_lowers_for_cuda():
     exported = jax.export.export(jax.jit(lambda x: ell.select(x, GRID, loss="rho").index), platforms=["cuda"])
     assert exported(np.zeros(50, np.float32)).platforms == ("cuda",)
+
+
+def test_one_array_may_serve_eager_calls_and_float32_traces():
+    candidates = ell.Normal([1.7e9 + 7], 1)
+    jax.jit(lambda x: candidates.log_prob(x))(0.0)
+    assert candidates.log_prob(1.7e9 + 7)[0] == pytest.approx(-np.log(2 * np.pi) / 2)
+
+    modules = [module for name, module in sys.modules.items() if name.startswith("jax_ell")]
+    assert not [
+        value for module in modules for value in vars(module).values() if isinstance(value, np.ndarray)
+    ]

@@ -41,7 +41,7 @@ def as_record(
         f"omitted_{observed.unit}s": list(observed.omitted),
         "notes": list(observed.notes),
         "warnings": [
-            f"{name} = {show(estimate[name])} is at the edge of its grid, so a better value may lie beyond it."
+            f"{name} = {show(estimate[name])} is at the edge of its grid: a better value may lie beyond."
             for name, axis in axes.items()
             if len(axis) > 2 and estimate[name] in (axis.min(), axis.max())
         ],
@@ -62,7 +62,7 @@ def as_text(record: dict[str, Any], result: ell.Selection) -> str:
         "" if bound["value"] is None else f"{bound['value']:.3g} with probability {LEVEL:.0%}, for misfit 0. "
     )
     if record["loss"] in ("tv", "hellinger", "rho") and bound["value"] >= 1:
-        guarantee = f"{bound['value']:.3g} at {LEVEL:.0%}, above this loss's maximum of 1: too few values for it to inform. "
+        guarantee = f"{bound['value']:.3g} at {LEVEL:.0%}: above 1, so uninformative at this sample size. "
     rows = [
         ("Estimate", str(result.dist)),
         ("Data", f"{record['n']:,} values of {record['column']!r}"),

@@ -86,7 +86,7 @@ class Distribution(eqx.Module):
         return []
 
     def knots(self) -> Array:
-        """A shortcut: sorted points near the quantiles at `layout.SCORES`."""
+        """A shortcut: sorted points near the quantiles at `layout.knot_levels()`."""
         raise NotImplementedError
 
     def sign_against(self, other: Self) -> SignPattern:
@@ -186,7 +186,7 @@ def show(value: Any) -> str:
     if not isinstance(value, np.ndarray | np.generic | jax.Array | float) or not is_concrete(value):
         return repr(value)
 
-    def brief(number: float) -> str:
+    def brief(number: Any) -> str:
         return f"{number:.{12 if abs(number) >= 1e4 else 6}g}"
 
     return np.array2string(np.asarray(value), separator=", ", threshold=12, formatter={"float_kind": brief})

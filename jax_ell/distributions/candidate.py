@@ -1,7 +1,6 @@
 """One distribution, with the work done once that every pair it enters would otherwise repeat."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +12,11 @@ from jax import lax
 
 from jax_ell.distributions import pairs
 from jax_ell.distributions.layout import (
-    SCORES,
     Layout,
     continuous_layout,
     discrete_layout,
     keep_inside,
+    knot_levels,
     refine,
 )
 from jax_ell.distributions.locate import LogDensity, rough_quantiles
@@ -31,7 +30,6 @@ from jax_ell.numerics.status import Status, first_fault, unless
 if TYPE_CHECKING:
     from jax_ell.distributions.base import Distribution
 
-LEVELS = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in SCORES])
 MOST_ATOMS = 2**22
 SPARE_KNOTS = 32
 
@@ -155,7 +153,7 @@ def plan_layout(dist: "Distribution", log_prob: LogDensity) -> Layout:
     if dist.states("knots"):
         quantiles = dist.knots()
     elif dist.states("quantile"):
-        quantiles = elementwise(dist.formula("quantile"))(np.minimum(LEVELS, 1 - eps()))
+        quantiles = elementwise(dist.formula("quantile"))(np.minimum(knot_levels(), 1 - eps()))
     else:
         quantiles = lax.stop_gradient(_search_quantiles(dist, log_prob))
     quantiles = jnp.asarray(quantiles, float)
@@ -188,7 +186,8 @@ def _search_quantiles(dist: "Distribution", log_prob: LogDensity) -> Array:
     def frozen(x: Array) -> Array:
         return lax.stop_gradient(log_prob(jnp.round(x) if dist.discrete else x))
 
-    support = (-jnp.inf, jnp.inf) if dist.discrete else dist.support()
-    quantiles = rough_quantiles(frozen, *support, _hints(dist), np.log(LEVELS) - np.log(LEVELS[::-1]))
+    low, high = (-jnp.inf, jnp.inf) if dist.discrete else dist.support()
+    log_odds = np.log(knot_levels() / knot_levels()[::-1])
+    quantiles = rough_quantiles(frozen, low, high, _hints(dist), log_odds)
     margin = (quantiles[-1] - quantiles[0]) / 4 + 32
     return jnp.stack([quantiles[0] - margin, quantiles[-1] + margin]) if dist.discrete else quantiles

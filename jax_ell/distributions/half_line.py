@@ -9,21 +9,22 @@ import numpy as np
 from jax.scipy import special
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.candidate import LEVELS
-from jax_ell.distributions.layout import SCORES
+from jax_ell.distributions.layout import knot_levels, knot_scores
 from jax_ell.distributions.parameters import parameter, positive
 from jax_ell.distributions.real_line import normal_cdf, normal_log_density
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import tiny, weighted
 
-_EXPONENTIAL_KNOTS = -np.log(LEVELS[::-1])
+
+def _exponential_knots() -> np.ndarray:
+    return -np.log(knot_levels()[::-1])
 
 
 def gamma_knots(shape: Array) -> Array:
     """Rough quantiles of Gamma(shape, 1): Wilson and Hilferty's, mended in each tail for small shapes."""
-    central = shape * (1 - 1 / (9 * shape) + SCORES / (3 * jnp.sqrt(shape))) ** 3
-    lower = jnp.exp((np.log(LEVELS) + special.gammaln(shape + 1)) / shape)
-    upper = jnp.log(shape) + _EXPONENTIAL_KNOTS - 2
+    central = shape * (1 - 1 / (9 * shape) + knot_scores() / (3 * jnp.sqrt(shape))) ** 3
+    lower = jnp.exp((np.log(knot_levels()) + special.gammaln(shape + 1)) / shape)
+    upper = jnp.log(shape) + _exponential_knots() - 2
     return jnp.maximum(jnp.maximum(central, lower), jnp.maximum(upper, tiny()))
 
 
@@ -53,7 +54,7 @@ class Exponential(_OnHalfLine):
         return 1 / self.rate
 
     def knots(self) -> Array:
-        return _EXPONENTIAL_KNOTS / self.rate
+        return _exponential_knots() / self.rate
 
 
 class Gamma(_OnHalfLine):
@@ -105,7 +106,7 @@ class LogNormal(_OnHalfLine):
         return self.mean() * jnp.sqrt(jnp.expm1(self.scale**2))
 
     def knots(self) -> Array:
-        return jnp.exp(self.loc + self.scale * SCORES)
+        return jnp.exp(self.loc + self.scale * knot_scores())
 
 
 class Weibull(_OnHalfLine):
@@ -134,7 +135,7 @@ class Weibull(_OnHalfLine):
         return self.mean() * jnp.sqrt(jnp.expm1(excess))
 
     def knots(self) -> Array:
-        return self.scale * jnp.exp(np.log(_EXPONENTIAL_KNOTS) / self.shape)
+        return self.scale * jnp.exp(np.log(_exponential_knots()) / self.shape)
 
 
 class Rayleigh(_OnHalfLine):
@@ -159,7 +160,7 @@ class Rayleigh(_OnHalfLine):
         return self.scale * math.sqrt(2 - math.pi / 2)
 
     def knots(self) -> Array:
-        return self.scale * np.sqrt(2 * _EXPONENTIAL_KNOTS)
+        return self.scale * np.sqrt(2 * _exponential_knots())
 
 
 class Maxwell(_OnHalfLine):

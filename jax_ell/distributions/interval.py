@@ -8,8 +8,8 @@ import numpy as np
 from jax.scipy import special
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.candidate import LEVELS
 from jax_ell.distributions.half_line import gamma_knots
+from jax_ell.distributions.layout import knot_levels
 from jax_ell.distributions.parameters import SUM_TOLERANCE, increasing, non_negative, parameter, positive
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import divide, weighted
@@ -104,7 +104,7 @@ class Power(Distribution):
         return jnp.sqrt(self.alpha / (self.alpha + 2)) / (self.alpha + 1)
 
     def knots(self) -> Array:
-        return jnp.exp(np.log(LEVELS) / self.alpha)
+        return jnp.exp(np.log(knot_levels()) / self.alpha)
 
 
 class Histogram(Distribution):

@@ -1,5 +1,6 @@
 """A candidate's layout: knots that cut its support into panels on which the density is smooth."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -13,10 +14,18 @@ from jax_ell.numerics.floats import computed_once, eps, tiny, ulp
 from jax_ell.numerics.ordering import merge
 from jax_ell.numerics.quadrature import Anchors, gauss, lobatto, nearest_anchors, panels
 
-# Knots sit near the quantiles with these normal scores. Each tail beyond them holds 3e-9.
-# They make 16 panels, the shortest loop that XLA's CPU compiler will vectorise.
-_UPPER_SCORES = np.array([0.55, 1.15, 1.8, 2.5, 3.25, 4.05, 4.9, 5.8])
-SCORES = np.concatenate([-_UPPER_SCORES[::-1], [0.0], _UPPER_SCORES])
+
+def knot_scores() -> np.ndarray:
+    """The normal scores of the quantiles near which knots sit. Each tail beyond them holds 3e-9.
+
+    They make 16 panels, the shortest loop that XLA's CPU compiler will vectorise.
+    """
+    upper = np.array([0.55, 1.15, 1.8, 2.5, 3.25, 4.05, 4.9, 5.8])
+    return np.concatenate([-upper[::-1], [0.0], upper])
+
+
+def knot_levels() -> np.ndarray:
+    return np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in knot_scores()])
 
 
 class Layout(NamedTuple):

@@ -14,21 +14,20 @@ from jax_ell.numerics.ordering import count_below, running_total
 
 LogDensity = Callable[[Array], Array]
 
-_COARSE = 16.0 ** np.arange(-15, 16)
 _FINE_RUNGS = 32
-_SIDES = np.array([[-1.0], [1.0]])
 
 
 def rough_quantiles(log_prob: LogDensity, low: Array, high: Array, hints: Array, log_odds: Array) -> Array:
     """Approximate quantiles, at levels given as `log_odds`. `hints` are points that may be near a mode."""
     to_line, from_line, log_stretch = _unbounded(low, high)
+    coarse = 16.0 ** np.arange(-15, 16)
 
     def height(u: Array) -> Array:
         value = log_prob(from_line(u)) + log_stretch(u)
         return computed_once(jnp.where(jnp.isfinite(value), value, -huge()))
 
     def rescan(centre: Array, _: None) -> tuple[Array, Array]:
-        points = centre + np.concatenate([-_COARSE[::-1], [0.0], _COARSE])
+        points = centre + np.concatenate([-coarse[::-1], [0.0], coarse])
         heights = height(points)
         return _climb(height, points, heights), heights
 
@@ -36,13 +35,13 @@ def rough_quantiles(log_prob: LogDensity, low: Array, high: Array, hints: Array,
     mode, scans = lax.scan(rescan, starts[jnp.argmax(height(starts))], length=2)
 
     # Density times distance stands for the mass at each distance from the mode.
-    rungs = len(_COARSE)
-    mass = jnp.stack([scans[-1, :rungs][::-1], scans[-1, rungs + 1 :]]) + np.log(_COARSE)
-    near = jnp.where(mass >= mass.max(), np.log(_COARSE), jnp.inf).min() - np.log(64)
-    far = jnp.where(mass > mass.max() - 24, np.log(16 * _COARSE), near).max(1, keepdims=True)
+    rungs = len(coarse)
+    mass = jnp.stack([scans[-1, :rungs][::-1], scans[-1, rungs + 1 :]]) + np.log(coarse)
+    near = jnp.where(mass >= mass.max(), np.log(coarse), jnp.inf).min() - np.log(64)
+    far = jnp.where(mass > mass.max() - 24, np.log(16 * coarse), near).max(1, keepdims=True)
     step = jnp.maximum(far - near, 1.0) / (_FINE_RUNGS - 1)
     log_distance = near + step * np.arange(_FINE_RUNGS)
-    points = mode + _SIDES * jnp.exp(log_distance)
+    points = mode + np.array([[-1.0], [1.0]]) * jnp.exp(log_distance)
     log_mass = height(points) + log_distance + jnp.log(step)
     points, log_mass = (jnp.concatenate([side[0, ::-1], side[1]]) for side in (points, log_mass))
 

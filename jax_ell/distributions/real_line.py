@@ -9,8 +9,7 @@ import numpy as np
 from jax.scipy import special, stats
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.candidate import LEVELS
-from jax_ell.distributions.layout import SCORES
+from jax_ell.distributions.layout import knot_levels, knot_scores
 from jax_ell.distributions.parameters import parameter, positive, positive_fraction, simplex
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import divide, eps, huge, ulp
@@ -50,7 +49,7 @@ class Normal(Distribution):
         return self.scale
 
     def knots(self) -> Array:
-        return self.loc + self.scale * SCORES
+        return self.loc + self.scale * knot_scores()
 
     def sign_against(self, other: Self) -> SignPattern:
         # In this candidate's standard units, 2·log(q/p) = a·z² + 2b·z + c.
@@ -94,7 +93,7 @@ class Cauchy(Distribution):
         return jnp.nan
 
     def knots(self) -> Array:
-        return self.loc + self.scale * np.tan(np.pi * (LEVELS - 0.5))
+        return self.loc + self.scale * np.tan(np.pi * (knot_levels() - 0.5))
 
 
 class Laplace(Distribution):
@@ -123,7 +122,9 @@ class Laplace(Distribution):
         return math.sqrt(2) * self.scale
 
     def knots(self) -> Array:
-        return self.loc - self.scale * np.sign(SCORES) * np.log(2 * np.minimum(LEVELS, LEVELS[::-1]))
+        return self.loc - self.scale * np.sign(knot_scores()) * np.log(
+            2 * np.minimum(knot_levels(), knot_levels()[::-1])
+        )
 
 
 class StudentT(Distribution):
@@ -136,7 +137,12 @@ class StudentT(Distribution):
 
     def log_prob(self, x: Array) -> Array:
         width = self.scale * jnp.sqrt(self.df)
-        constant = -special.betaln(0.5, self.df / 2) - jnp.log(width)
+        # The two log-gammas cancel for large df, and jax.scipy's betaln has only nine digits.
+        series = jnp.log(self.df / 2) / 2 - (1 / 4 - (1 / 24 - 1 / (20 * self.df**2)) / self.df**2) / self.df
+        ratio = jnp.where(
+            self.df > 40, series, special.gammaln((self.df + 1) / 2) - special.gammaln(self.df / 2)
+        )
+        constant = ratio - jnp.log(width * math.sqrt(math.pi))
         return constant - (self.df + 1) / 2 * jnp.log1p(((x - self.loc) * (1 / width)) ** 2)
 
     def cdf(self, x: Array) -> Array:
@@ -159,8 +165,9 @@ class StudentT(Distribution):
         return self.loc + self.scale * jax.random.t(key, self.df, shape)
 
     def knots(self) -> Array:
-        growth = jnp.minimum(SCORES**2 / self.df, 0.8 * math.log(huge()))
-        return self.loc + self.scale * np.sign(SCORES) * jnp.sqrt(self.df * jnp.expm1(growth) + (SCORES == 0))
+        scores = knot_scores()
+        growth = jnp.minimum(scores**2 / self.df, 0.8 * math.log(huge()))
+        return self.loc + self.scale * np.sign(scores) * jnp.sqrt(self.df * jnp.expm1(growth) + (scores == 0))
 
 
 class NormalMixture(Distribution):
@@ -194,7 +201,7 @@ class NormalMixture(Distribution):
         return self.locs[component] + self.scales[component] * jax.random.normal(noise_key, shape)
 
     def knots(self) -> Array:
-        return jnp.sort((self.locs[:, None] + self.scales[:, None] * SCORES[None]).ravel())
+        return jnp.sort((self.locs[:, None] + self.scales[:, None] * knot_scores()[None]).ravel())
 
 
 class Cusp(Distribution):
@@ -231,7 +238,7 @@ class Cusp(Distribution):
         return jnp.nan
 
     def knots(self) -> Array:
-        shares = 2 * LEVELS[: len(LEVELS) // 2]
+        shares = 2 * knot_levels()[: len(knot_levels()) // 2]
         inner = jnp.maximum(shares ** (1 / self.alpha), 1024 * ulp(0.0))
         half = jnp.concatenate([inner, 1 / shares[::-1]])
         return jnp.concatenate([-half[::-1], jnp.zeros(1), half])

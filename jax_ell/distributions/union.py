@@ -136,7 +136,7 @@ def _as_batches(candidates: Any) -> list[Distribution]:
         candidates = [candidates]
     elif isinstance(candidates, str) or not isinstance(candidates, Iterable):
         raise ValueError(
-            f"candidates must be distributions, such as ell.grid(ell.Normal, loc=…, scale=…), got {candidates!r}"
+            f"candidates must be distributions, such as ell.grid(ell.Normal, …), got {candidates!r}"
         )
     else:
         candidates = [batch for entry in candidates for batch in _as_batches(entry)]

@@ -52,8 +52,10 @@ def lattice(model: Distribution, places: list[Array], size: int) -> Lattice:
     near, far, lengths = (xp.stack(part) for part in zip(*moves, strict=True))
     order = xp.pad(xp.concatenate(orders), (0, size - len(model)))
     starts = np.cumsum([0] + [len(place) for place in places[:-1]])
-    whole = [xp.asarray(part).astype("i4") for part in (order, starts, near, far)]
-    return Lattice(*whole, lengths, xp.asarray(centres[0]).astype("i4"))
+    order, starts, near, far, centre = (
+        xp.asarray(a).astype("i4") for a in (order, starts, near, far, centres[0])
+    )
+    return Lattice(order, starts, near, far, lengths, centre)
 
 
 def _sort(columns: Array) -> tuple[Array, Array, Array]:
@@ -80,7 +82,7 @@ def _sort(columns: Array) -> tuple[Array, Array, Array]:
 def _moves(extents: Array, strides: Array, total: int) -> tuple[Array, Array, Array]:
     xp = array_module(extents)
     live = xp.maximum((extents > 1).sum(), 1)
-    shortest, directions, sizes, anywhere = _patterns(len(extents))
+    shortest, directions, sizes, anywhere = (pattern.view() for pattern in _patterns(len(extents)))
     near = (xp.asarray(shortest)[live - 1] * strides).sum(1)
 
     reach = xp.maximum(extents.max(), 2) ** -sizes[:, None] * extents * (extents > 1)

@@ -51,7 +51,7 @@ class Problem(NamedTuple):
         return self.antisymmetric(lambda p, q: self.loss.statistic(p, q, self.digest), rows, columns)
 
     def antisymmetric(self, function: OfPair, rows: Array, columns: Array) -> Array:
-        """`over_pairs`, with each pair evaluated in one order only, so that the other is its exact negative."""
+        """`over_pairs`, with each pair evaluated in one order only, so that the other is its negative."""
         values = self.over_pairs(function, jnp.minimum(rows, columns), jnp.maximum(rows, columns))
         return jnp.where(values == 0, 0.0, jnp.where(rows < columns, values, -values))
 

@@ -14,9 +14,10 @@ from jax import lax
 
 from jax_ell.distributions.candidate import Candidate
 from jax_ell.engine.tiles import over_tiles
-from jax_ell.losses.ratio import MANTISSA_BITS, SATURATION, RatioLoss, lifted, root, scale, with_derivative_of
+from jax_ell.losses.ratio import MANTISSA_BITS, SATURATION, RatioLoss, lifted, root, scale
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.derivatives import with_derivative_of
 
 TILE = 128
 # A tile is summed as this many strips by this many, so that each root loaded serves several terms.

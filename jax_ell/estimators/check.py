@@ -19,13 +19,11 @@ from jax_ell.losses.names import as_loss
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array
 
-# Equally spaced quantiles stand for S. That is exact when its probabilities are multiples of 1/_POINTS.
-_POINTS = 2048
 _TRIALS = 256
 
 
 class LossCheck(Result):
-    """The worst violation found of each condition in `Loss`, or 0. It is true if all are within `tolerance`."""
+    """The worst violation found of each condition in `Loss`. It is true if all are within `tolerance`."""
 
     antisymmetry: Array
     expectation: Array
@@ -56,9 +54,11 @@ def check_loss(loss: str | Loss, candidates: Any = None, *, key: Any = 0) -> Los
     True
     """
     random = np.random.default_rng(key if isinstance(key, int) else np.asarray(jax.random.key_data(key)))
-    exact = candidates is None
-    if exact:
-        candidates = Categorical(random.multinomial(16, random.dirichlet(np.full(4, 0.7), 64)) / 16)
+    # Equally spaced quantiles stand for S. That is exact if its probabilities are multiples of the spacing.
+    points, tolerance = 2048, 2e-3
+    if candidates is None:
+        points, tolerance = 16, 1e-5
+        candidates = Categorical(random.multinomial(points, random.dirichlet(np.full(4, 0.7), 64)) / points)
     model, _ = as_model(candidates)
     loss = as_loss(loss).for_model(model)
     if loss.a0 is None or loss.a1 is None:
@@ -66,17 +66,20 @@ def check_loss(loss: str | Loss, candidates: Any = None, *, key: Any = 0) -> Los
     triples = random.integers(len(model), size=(_TRIALS, 3))
     # Condition (ii) is usually tightest when the truth is one of the two.
     triples[::4, 0], triples[1::4, 0] = triples[::4, 1], triples[1::4, 2]
-    worst, status = run(_violations, model, loss, triples)
-    return LossCheck(*worst, np.float64(1e-5 if exact else 4 / _POINTS), status)
+    worst, status = run(_violations, model, loss, triples, (np.arange(points) + 0.5) / points)
+    antisymmetry, expectation, span, variance = worst
+    return LossCheck(antisymmetry, expectation, span, variance, np.float64(tolerance), status)
 
 
 @program
-def _violations(model: Distribution, loss: Loss, triples: Array, spare: int) -> tuple[Any, Fault]:
+def _violations(
+    model: Distribution, loss: Loss, triples: Array, levels: Array, spare: int
+) -> tuple[Any, Fault]:
     problem = pose(model, loss, None, spare, distances=True)
 
     def violations(triple: Array) -> Array:
         truth, p, q = (take(problem.candidates, index) for index in triple)
-        x = truth.dist.quantile((np.arange(_POINTS) + 0.5) / _POINTS)
+        x = truth.dist.quantile(levels)
         phi = elementwise(lambda x: loss.phi(p, q, x))(x)
         mirrored = elementwise(lambda x: loss.phi(q, p, x))(x)
         to_p, to_q = problem.over_pairs(loss.distance, triple[np.array([0, 0])], triple[1:])

@@ -46,7 +46,7 @@ class Comparison(Result):
         """What `error_bound` assumes."""
         return (
             "The observations are independent (a weight counts as that many), p and q were fixed before "
-            f"seeing them, and the truth is within {show(self.contamination)} of p or of q in the loss's distance."
+            f"seeing them, and the truth is within a loss of {show(self.contamination)} of p or of q."
         )
 
     def summary(self) -> dict[str, Any]:
@@ -88,7 +88,8 @@ def compare(
     model, _ = as_model([p, q])
     loss, radius = as_loss(loss).for_model(model), non_negative_option("contamination", contamination)
     sample = as_sample(x, weights, nan_policy)
-    return Comparison(*run(_test, model, loss, sample, radius), p, q, sample.total, radius, loss)
+    found = run(_test, model, loss, sample, radius)
+    return Comparison(**found, p=p, q=q, n=sample.total, contamination=radius, loss=loss)
 
 
 @program
@@ -104,5 +105,12 @@ def _test(model: Distribution, loss: Loss, sample: Sample, radius: Array, spare:
     fault = problem.fault.unless(radius >= 0, Status.BAD_OPTION).unless(
         ~jnp.isnan(statistic), Status.NAN_STATISTIC
     )
-    values = statistic, (statistic > 0).astype(int), bound, distances[0]
-    return (*(void_on_fault(fault.status, value) for value in values), fault.status), fault
+    found = {
+        "statistic": statistic,
+        "choice": (statistic > 0).astype(int),
+        "error_bound": bound,
+        "distance": distances[0],
+    }
+    return {name: void_on_fault(fault.status, value) for name, value in found.items()} | {
+        "status": fault.status
+    }, fault

@@ -43,7 +43,7 @@ def pairwise(
     if 8 * count**2 > max_bytes:
         raise ValueError(
             f"pairwise of {count:,} candidates needs {8 * count**2 / 2**30:,.1f} GiB of memory, more than "
-            f"max_bytes={max_bytes:,.0f}: use select or criterion, which never store the matrix, or raise max_bytes"
+            f"max_bytes={max_bytes:,.0f}: use select or criterion, which never store it, or raise max_bytes"
         )
     loss, sample = as_loss(loss).for_model(model), as_sample(x, weights, nan_policy)
     return run(_matrix, pad(model, dense.padded_size(count)), loss, sample)[:count, :count]

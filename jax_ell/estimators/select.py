@@ -17,8 +17,9 @@ from jax_ell.estimators.result import Deferred, Result, defer, non_negative_opti
 from jax_ell.losses import bounds
 from jax_ell.losses.base import Loss
 from jax_ell.losses.names import as_loss
-from jax_ell.numerics.batching import bucket, pad, power_of_two
+from jax_ell.numerics.batching import bucket, pad, power_of_two, take
 from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete, is_eager
+from jax_ell.numerics.derivatives import with_derivative_of
 from jax_ell.numerics.sample import Sample, as_sample
 from jax_ell.numerics.status import Status, void_on_fault
 
@@ -112,7 +113,8 @@ def select(
     `candidates` is a batch of distributions, or a list of batches and single distributions. The answer
     is that of `pairwise(x, candidates).max(1).argmin()`, found from a few pairs for each candidate.
 
-    >>> ell.select([9.8, 10.1, 10.0, 10.3, 55.0], ell.grid(ell.Normal, loc=np.arange(0, 60, 0.1), scale=1)).dist
+    >>> candidates = ell.grid(ell.Normal, loc=np.arange(0, 60, 0.1), scale=1)
+    >>> ell.select([9.8, 10.1, 10.0, 10.3, 55.0], candidates).dist
     Normal(loc=10.1, scale=1)
     """
     model, places = as_model(candidates)
@@ -173,8 +175,22 @@ def _search(
     problem = pose(*lax.stop_gradient((model, loss, sample)), spare)
     fault = problem.fault.unless(epsilon >= 0, Status.BAD_OPTION)
     step = min(problem.pairs_a_step, max(power_of_two(problem.size) // 32, 64))
-    found = minimax(problem.statistic, grid, count * (fault.status == Status.OK), epsilon, all_ties, step)
+    found = minimax(
+        problem.statistic,
+        grid,
+        count * (fault.status == Status.OK),
+        lax.stop_gradient(epsilon),
+        all_ties,
+        step,
+    )
     fault = fault.unless(found.sound, Status.NAN_STATISTIC)
+
+    def winning_entry(_: Array, pair: Array, model: Distribution, loss: Loss, sample: Sample) -> Array:
+        return pose(take(model, pair), loss, sample, spare).statistic(np.array([0]), np.array([1]))[0]
+
+    criterion = with_derivative_of(winning_entry, lambda criterion, *_: criterion)
+    pair = jnp.clip(jnp.stack([found.index, found.challenger]), 0, count - 1)
+    found = found._replace(criterion=criterion(found.criterion, pair, model, loss, sample))
     voided = {
         name: void_on_fault(fault.status, getattr(found, name))
         for name in ("index", "criterion", "challenger")

@@ -44,7 +44,7 @@ def _name(cls: type) -> str:
     return f"ell.{cls.__name__}" if cls.__module__.startswith("jax_ell.") else cls.__name__
 
 
-def _descendants(base: type) -> list[type]:
+def _descendants(base: Any) -> list[type]:
     return [base] + [cls for child in base.__subclasses__() for cls in _descendants(child)]
 
 

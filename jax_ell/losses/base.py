@@ -12,10 +12,10 @@ from jax_ell.distributions.base import Distribution, show
 from jax_ell.distributions.candidate import SPARE_KNOTS, Candidate, elementwise, prepare
 from jax_ell.distributions.union import as_model
 from jax_ell.numerics.batching import take
-from jax_ell.numerics.status import void_on_fault
 from jax_ell.numerics.boundary import Array, as_floats, compiled, is_concrete
 from jax_ell.numerics.floats import weighted
 from jax_ell.numerics.sample import Sample, single
+from jax_ell.numerics.status import void_on_fault
 
 
 class Loss(eqx.Module):

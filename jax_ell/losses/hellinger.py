@@ -34,4 +34,4 @@ class Hellinger(RatioLoss):
             return (root_q - root_p) * (norm - root_p - root_q) / 4
 
         # Stored, so that no kernel fuses this product into the sum and rounds it differently.
-        return computed_once(sample.total * tie_rounded(pairs.integrate(integrand, p, q), 1e-13))
+        return computed_once(sample.total * tie_rounded(pairs.integrate(integrand, p, q, order=5), 1e-13))

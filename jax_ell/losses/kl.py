@@ -29,13 +29,13 @@ class KL(SummedLoss):
         self.a = positive_constant("KL", "a", a)
 
     @property
-    def a0(self) -> Array:  # type: ignore[override]
+    def a0(self) -> Array:
         return 1 / (2 * self.a)
 
     a1 = a0
 
     @property
-    def a2(self) -> Array:  # type: ignore[override]
+    def a2(self) -> Array:
         log_cosh = jnp.logaddexp(self.a / 2, -self.a / 2) - np.log(2)
         return jnp.maximum(self.a0, 1 / (8 * log_cosh))
 

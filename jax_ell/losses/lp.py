@@ -33,11 +33,11 @@ class Lp(SummedLoss):
         self.R = positive_constant("Lp", "R", R)
 
     @property
-    def a0(self) -> Array:  # type: ignore[override]
+    def a0(self) -> Array:
         return 3 * self.a1
 
     @property
-    def a1(self) -> Array:  # type: ignore[override]
+    def a1(self) -> Array:
         return 1 / (4 * self.R ** (self.p - 1))
 
     def is_valid(self) -> Array:
@@ -71,7 +71,7 @@ class Lp(SummedLoss):
         return candidate.with_score((*candidate.score, total))
 
     def statistic(self, p: Candidate, q: Candidate, sample: Sample) -> Array:
-        log_norm, centre = self._integrals(p, q)
+        distinct, log_norm, centre = self._integrals(p, q)
 
         def witness_sum(x: Array, weights: Array) -> Array:
             log_p, log_q = _off_poles(p.log_prob(x)), _off_poles(q.log_prob(x))
@@ -81,18 +81,19 @@ class Lp(SummedLoss):
         observed = (
             (p.score[1] - q.score[1]) * jnp.exp(-log_norm) if self.p == 2 else sample.sum_blocks(witness_sum)
         )
-        return jnp.where(log_norm == -jnp.inf, 0.0, sample.total * centre - observed) * 2 * self.a1
+        return jnp.where(distinct, sample.total * centre - observed, 0.0) * 2 * self.a1
 
     def distance(self, p: Candidate, q: Candidate) -> Array:
-        return jnp.exp(self._integrals(p, q)[0])
+        distinct, log_norm, _ = self._integrals(p, q)
+        return jnp.where(distinct, jnp.exp(log_norm), 0.0)
 
     def stretch(self, p: Candidate, q: Candidate) -> Array:
-        log_norm, _ = self._integrals(p, q)
+        distinct, log_norm, _ = self._integrals(p, q)
         peak = pairs.supremum(
             lambda _, log_p, log_q: jnp.abs(self._witness(log_p, log_q, log_norm, float)), p, q
         )
         has_pole = jnp.any(p.layout.anchors.join(q.layout.anchors).power < 1)
-        return jnp.where(log_norm == -jnp.inf, 1.0, jnp.where(has_pole, jnp.inf, peak * 4 * self.a1))
+        return jnp.where(distinct, jnp.where(has_pole, jnp.inf, peak * 4 * self.a1), 1.0)
 
     def _witness(self, log_p: Array, log_q: Array, log_norm: Array, dtype: Any) -> Array:
         """f, from logarithms: for j near 1 it is far from 0 even where both densities underflow."""
@@ -103,8 +104,8 @@ class Lp(SummedLoss):
             return jnp.sign(gap) * (share * jnp.exp(log_larger)) ** int(self.p - 1)
         return jnp.sign(gap) * jnp.exp((self.p - 1) * (log_larger + jnp.log(share)))
 
-    def _integrals(self, p: Candidate, q: Candidate) -> tuple[Array, Array]:
-        """log‖p − q‖ⱼ, and ∫f·(p + q)/2."""
+    def _integrals(self, p: Candidate, q: Candidate) -> tuple[Array, Array, Array]:
+        """Whether p and q differ at all, and if so log‖p − q‖ⱼ and ∫f·(p + q)/2."""
         log_unit = jnp.maximum(p.score[0], q.score[0])
 
         def integrand(_: Array, log_p: Array, log_q: Array) -> tuple[Array, Array]:
@@ -115,13 +116,12 @@ class Lp(SummedLoss):
         # f has a cusp where the densities cross, unless j is an even integer.
         smooth = self.p % 2 == 0 or p.dist.discrete or (p.dist.stepped and q.dist.stepped)
         cuts = None if smooth else pairs.crossing_points(p, q, 2 + len(p.layout.knots) // 4)
-        order = 4 if self.p == 2 else 6
+        order = 8 if self.p < 2 else 4 if self.p == 2 else 6
         power, centre = pairs.integrate(
             integrand, p, q, order=order, degree=self.p, cuts=cuts, cusps=self.p < 2
         )
-        log_scaled_norm = jnp.where(power > 0, jnp.log(jnp.where(power > 0, power, 1.0)), -jnp.inf) / self.p
-        log_norm = log_unit + log_scaled_norm
-        return log_norm, divide(centre, power) * jnp.exp(log_norm)
+        log_norm = log_unit + jnp.log(jnp.where(power == 0, 1.0, power)) / self.p
+        return power != 0, log_norm, divide(centre, power) * jnp.exp(log_norm)
 
 
 def _off_poles(log_density: Array) -> Array:

@@ -7,10 +7,8 @@ single pairs agree to the last bit, and so do their argmins.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -21,6 +19,7 @@ from jax_ell.distributions.candidate import Candidate, prepare
 from jax_ell.losses.base import SummedLoss
 from jax_ell.numerics.batching import power_of_two
 from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.derivatives import with_derivative_of
 from jax_ell.numerics.floats import bounded, divide
 from jax_ell.numerics.sample import Sample
 
@@ -79,13 +78,6 @@ def scale(weights: Array) -> Scale:
     unit = jnp.ldexp(1.0, jnp.frexp(weights.max() * 0.999)[1])
     binade = max(power_of_two(len(weights)) // 128, 4)
     return Scale((weights / unit).astype(jnp.float32), 1.5 * binade, unit * binade * 2.0**-24)
-
-
-def with_derivative_of(smooth: Callable[..., Array], fast: Callable[..., Array]) -> Callable[..., Array]:
-    """`fast`, differentiated as `smooth`. Integer steps would otherwise give a silent zero."""
-    function = jax.custom_jvp(fast)
-    function.defjvp(lambda primals, tangents: (fast(*primals), jax.jvp(smooth, primals, tangents)[1]))
-    return function
 
 
 class RatioLoss(SummedLoss):

@@ -26,11 +26,11 @@ class VariationalLoss(Loss):
     b: ClassVar[Any] = 1.0
 
     @property
-    def a0(self) -> Array:  # type: ignore[override]
+    def a0(self) -> Array:
         return 3 * self.a1
 
     @property
-    def a1(self) -> Array:  # type: ignore[override]
+    def a1(self) -> Array:
         return 1 / (4 * self.b)
 
     def witness(self, p: Candidate, q: Candidate) -> tuple[Callable[[Array], Array], Array]:

@@ -60,11 +60,11 @@ class Wasserstein(SummedLoss):
         self.low, self.high = low, high
 
     @property
-    def a0(self) -> Array:  # type: ignore[override]
+    def a0(self) -> Array:
         return 3 * self.a1
 
     @property
-    def a1(self) -> Array:  # type: ignore[override]
+    def a1(self) -> Array:
         return 1 / (4 * (1.0 if self.low is None else self.high - self.low))
 
     def is_valid(self) -> Array:

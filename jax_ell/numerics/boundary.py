@@ -2,6 +2,9 @@
 
 Outside every trace a call runs in float64 and returns NumPy arrays, whatever JAX's global setting.
 Inside a trace it follows JAX's own dtype rules.
+
+JAX remembers the precision at which it first met a NumPy array, by the array's identity. So no array may
+be seen on both sides: arguments cross as new views, and constant arrays are built by functions.
 """
 
 import functools
@@ -50,7 +53,7 @@ def as_floats(value: Any, name: str) -> Array:
         if np.iscomplexobj(value) or np.asarray(value).dtype.kind in "mM":
             raise TypeError(f"its dtype is {np.asarray(value).dtype}")
         if np.ma.isMaskedArray(value):
-            return value.astype(np.float64).filled(np.nan)
+            return np.ma.filled(value.astype(np.float64), np.nan)
         return np.array(value, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
@@ -65,6 +68,7 @@ def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Call
     def call(*args: Any, **keywords: Any) -> Any:
         if not is_eager(args, keywords):
             return portable(*args, **keywords)
+        args = jax.tree.map(lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, args)
         outermost = tuned if jax.default_backend() == "cpu" else portable
         with jax.enable_x64(True):
             return jax.tree.map(lambda leaf: np.asarray(leaf)[()], outermost(*args, **keywords))

@@ -92,7 +92,8 @@ def panels(
 ) -> tuple[Array, Array]:
     """Nodes and weights for the panels [left, right]. At a pole the integrand grows as density^degree."""
     # The slivers on each side of a breakpoint hold no mass, but may hold a pole.
-    width = jnp.where(right - left > 2 * ulp(left), right - left, 0.0)
+    width = right - left
+    width -= lax.stop_gradient(jnp.where(width > 2 * ulp(left), 0.0, width))
     if pivots is None:
         return left + width * rule.nodes, width * rule.weights
 
