@@ -6,20 +6,19 @@ from scipy import stats
 
 import jax_ell as ell
 from tests import oracle
-from tests.families import EVERY, Gumbel, Pareto, batch, contaminated
+from tests.families import CONTINUOUS, DISCRETE, EVERY, Gumbel, Pareto, Triangle, batch, contaminated
 
 
-@pytest.mark.parametrize("family", EVERY)
+# The general methods are one piece of code, and slow to compile: three users' families cover them.
+@pytest.mark.parametrize("family", [*CONTINUOUS, *DISCRETE, Pareto, Triangle])
 def test_family_matches_scipy(family):
     dists, twins = batch(family)
     x = np.append(contaminated(twins), 0.0)
     expected = np.array([oracle.log_density(twin, x) for twin in twins]).T
     # SciPy gives a pole at the end of Power's support, and leaves the last bin of a histogram open.
-    compared = {
-        ell.Power: x != 0,
-        ell.Histogram: ~np.isin(x, dists.edges[:, -1]) if family is ell.Histogram else 0,
-    }
-    kept = compared.get(family, np.ones(len(x), bool))
+    kept = np.ones(len(x), bool)
+    if family in (ell.Power, ell.Histogram):
+        kept = ~np.isin(x, 0 if family is ell.Power else dists.edges[:, -1])
     np.testing.assert_allclose(dists.log_prob(x[:, None])[kept], expected[kept], rtol=1e-9, atol=1e-9)
     np.testing.assert_allclose(dists.cdf(x[:, None]).T, [twin.cdf(x) for twin in twins], atol=2e-6)
 

@@ -36,6 +36,18 @@ def test_equals_dense_on_grids_shuffles_duplicates_and_scatter(loss, seed):
 
 
 @every_loss
+@pytest.mark.parametrize("seed", range(3))
+def test_duplicates_get_identical_rows_so_the_first_wins(loss, seed):
+    order = np.random.default_rng(seed).permutation(np.tile(np.arange(73), 3))
+    x, candidates = with_outliers(101, seed), scattered_normals(73, seed)[order]
+    matrix = ell.pairwise(x, candidates, loss=loss)
+    first = np.argmax(order[:, None] == order[None], axis=1)
+    assert np.array_equal(matrix, matrix[first])
+    index = ell.select(x, candidates, loss=loss).index
+    assert first[index] == index
+
+
+@every_loss
 def test_exact_symmetry_is_settled_as_the_dense_matrix_settles_it(loss):
     candidates = ell.grid(ell.Normal, loc=(np.arange(20) - 9.5) / 4, scale=np.arange(1, 11) / 4)
     scores = normal_scores(100)[50:]

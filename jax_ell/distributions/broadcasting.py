@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jax_ell.numerics.boundary import Array, as_floats, compiled, is_concrete, is_eager
+from jax_ell.numerics.boundary import Array, as_floats, broadcasting, compiled, is_concrete, is_eager
 
 if TYPE_CHECKING:
     from jax_ell.distributions.base import Distribution
@@ -32,6 +32,7 @@ def public_method(name: str, formula: Formula) -> Formula:
 
 
 def _evaluator(name: str, formula: Formula) -> Formula:
+    @broadcasting
     def broadcast(dist: "Distribution", *points: Array) -> Array:
         leaves, structure = jax.tree.flatten(dist)
         batch_rank = len(dist.batch_shape)
@@ -41,8 +42,7 @@ def _evaluator(name: str, formula: Formula) -> Formula:
         def for_one(*values: Array) -> Array:
             return formula(jax.tree.unflatten(structure, values[: len(leaves)]), *values[len(leaves) :])
 
-        with jax.numpy_rank_promotion("allow"):
-            return jnp.vectorize(for_one, signature=signature)(*leaves, *points)
+        return jnp.vectorize(for_one, signature=signature)(*leaves, *points)
 
     eager = compiled(broadcast)
 

@@ -1,18 +1,21 @@
 """Families on the whole line."""
 
+import functools
 import math
 from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.scipy import special, stats
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.layout import knot_levels, knot_scores
 from jax_ell.distributions.parameters import parameter, positive, positive_fraction, simplex
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import divide, eps, huge, ulp
+from jax_ell.numerics.floats import bounded, divide, eps, huge, ulp
+from jax_ell.numerics.logarithm import log1p
 from jax_ell.numerics.roots import Change, SignPattern
 
 
@@ -77,7 +80,7 @@ class Cauchy(Distribution):
     scale: Array = parameter(positive)
 
     def log_prob(self, x: Array) -> Array:
-        return -jnp.log(jnp.pi * self.scale) - jnp.log(1 + ((x - self.loc) * (1 / self.scale)) ** 2)
+        return -jnp.log(jnp.pi * self.scale) - log1p(((x - self.loc) * (1 / self.scale)) ** 2)
 
     def cdf(self, x: Array) -> Array:
         return jnp.arctan2(self.scale, self.loc - x) / jnp.pi
@@ -143,7 +146,7 @@ class StudentT(Distribution):
             self.df > 40, series, special.gammaln((self.df + 1) / 2) - special.gammaln(self.df / 2)
         )
         constant = ratio - jnp.log(width * math.sqrt(math.pi))
-        return constant - (self.df + 1) / 2 * jnp.log1p(((x - self.loc) * (1 / width)) ** 2)
+        return constant - (self.df + 1) / 2 * log1p(((x - self.loc) * (1 / width)) ** 2)
 
     def cdf(self, x: Array) -> Array:
         squared = ((x - self.loc) / self.scale) ** 2
@@ -184,7 +187,16 @@ class NormalMixture(Distribution):
         return [(name, getattr(self, name).shape[-1] == components, rule) for name in ("locs", "scales")]
 
     def log_prob(self, x: Array) -> Array:
-        return special.logsumexp(jnp.log(self.weights) + normal_log_density(x, self.locs, self.scales))
+        if len(self.weights) > 8:
+            return special.logsumexp(jnp.log(self.weights) + normal_log_density(x, self.locs, self.scales))
+        # Written out, a few components vectorise along the points instead of along their own short axis.
+        parts = [
+            jnp.log(self.weights[k]) + normal_log_density(x, self.locs[k], self.scales[k])
+            for k in range(len(self.weights))
+        ]
+        top = lax.stop_gradient(functools.reduce(jnp.maximum, parts))
+        total = sum(jnp.exp(part - bounded(top)) for part in parts)
+        return top + log1p(jnp.where(total < 1, 0.0, total - 1))
 
     def cdf(self, x: Array) -> Array:
         return jnp.sum(self.weights * normal_cdf((x - self.locs) / self.scales))

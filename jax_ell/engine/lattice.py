@@ -16,7 +16,7 @@ from jax import lax
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.union import families
-from jax_ell.numerics.boundary import Array, array_module
+from jax_ell.numerics.boundary import Array, array_module, broadcasting
 
 MOST_AXES = 6
 MOVES = 2048
@@ -37,6 +37,7 @@ class Lattice(NamedTuple):
     centre: Array
 
 
+@broadcasting
 def lattice(model: Distribution, places: list[Array], size: int) -> Lattice:
     """The lattice of a model, padded to `size`. `places` holds each family's indices."""
     model = lax.stop_gradient(model) if array_module(model) is not np else model

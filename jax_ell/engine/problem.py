@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.candidate import SPARE_KNOTS, Candidate, prepare
@@ -14,6 +15,7 @@ from jax_ell.distributions.union import plain_family
 from jax_ell.losses.base import Loss
 from jax_ell.numerics.batching import in_chunks, take
 from jax_ell.numerics.boundary import Array, compiled, is_concrete, is_eager
+from jax_ell.numerics.floats import computed_once
 from jax_ell.numerics.sample import BLOCK, Sample
 from jax_ell.numerics.status import Status, first_fault, unless
 
@@ -43,6 +45,7 @@ class Problem(NamedTuple):
 
     loss: Loss
     candidates: Candidate
+    fingerprints: Array
     digest: Any
     fault: Fault
 
@@ -51,9 +54,16 @@ class Problem(NamedTuple):
         return self.antisymmetric(lambda p, q: self.loss.statistic(p, q, self.digest), rows, columns)
 
     def antisymmetric(self, function: OfPair, rows: Array, columns: Array) -> Array:
-        """`over_pairs`, with each pair evaluated in one order only, so that the other is its negative."""
-        values = self.over_pairs(function, jnp.minimum(rows, columns), jnp.maximum(rows, columns))
-        return jnp.where(values == 0, 0.0, jnp.where(rows < columns, values, -values))
+        """`over_pairs`, with each pair evaluated in one order only, so that the other is its negative.
+
+        The order comes from the parameters, not the indices, so that duplicates get identical rows.
+        """
+        first, second = take(self.fingerprints, rows), take(self.fingerprints, columns)
+        forwards = (first < second) | ((first == second) & (rows < columns))
+        values = self.over_pairs(
+            function, jnp.where(forwards, rows, columns), jnp.where(forwards, columns, rows)
+        )
+        return computed_once(jnp.where(values == 0, 0.0, jnp.where(forwards, values, -values)))
 
     def over_pairs(self, function: OfPair, rows: Array, columns: Array) -> Array:
         """`function` for each pair of indices, and 0 where the two candidates are the same."""
@@ -99,7 +109,17 @@ def pose(
     )
     status = first_fault(outside, candidates.status[culprit])
     fault = Fault(status, jnp.where((outside == Status.OK) & (status != Status.OK), culprit, -1))
-    return Problem(loss, candidates, None if sample is None else loss.digest(sample), fault)
+    return Problem(
+        loss, candidates, _fingerprints(model), None if sample is None else loss.digest(sample), fault
+    )
+
+
+def _fingerprints(model: Distribution) -> Array:
+    """A hash of each candidate's parameters."""
+    columns = jnp.concatenate([leaf.reshape(len(leaf), -1) for leaf in jax.tree.leaves(model)], axis=1)
+    words = lax.bitcast_convert_type(lax.stop_gradient(columns), jnp.uint32).reshape(len(columns), -1)
+    multipliers = np.random.default_rng(0).integers(2**31, size=words.shape[1], dtype=np.uint32) * 2 + 1
+    return ((words ^ (words >> 16)) * multipliers).sum(1, dtype=jnp.uint32)
 
 
 def run(

@@ -181,10 +181,10 @@ def minimax(
         start = jnp.int32(0), jnp.int32(0), state.pool, nothing
         return lax.while_loop(lambda carry: carry[0] < total, advance, start)[1:]
 
-    def one_pass(state: _State) -> _State:
+    def one_pass(state: _State, due: Array) -> _State:
         walking, in_row, sifting = (state.kind == kind for kind in (WALK, ROW, SIFT))
         total = jnp.where(sifting, state.pool_size * state.width, jnp.where(in_row, count, state.width))
-        evidence, strongest = evaluate(state, total)
+        evidence, strongest = evaluate(state, total * due)
 
         leader = _Pick(-take(evidence.bound, state.leader), take(order, state.leader), state.leader)
         start = _either(walking & (leader.value >= state.start.value), leader, state.start)
@@ -197,7 +197,7 @@ def minimax(
             best=_either(improved, leader, state.best),
             challenger=_either(improved, strongest, state.challenger),
         )
-        kept, pool, lowest = prune(state, jnp.where(walking, 0, state.pool_size))
+        kept, pool, lowest = prune(state, jnp.where(walking | ~due, 0, state.pool_size))
         pool_size = jnp.where(walking, state.pool_size, kept)
 
         turn = state.turn + jnp.where(in_row, 0, state.width)
@@ -248,7 +248,18 @@ def minimax(
         nothing,
         jnp.full(_VETERANS, lattice.centre),
     )
-    state = lax.while_loop(lambda state: state.kind != DONE, one_pass, state)
+
+    # Under `vmap` a pass takes as long as its longest member, even one whose result is discarded. So the
+    # searches wait to do their rows together, and those that wait are given no pairs.
+    def phase(carry: tuple[_State, Array]) -> tuple[_State, Array]:
+        state, rows = carry
+
+        def due(state: _State) -> Array:
+            return (state.kind != DONE) & ((state.kind == ROW) == rows)
+
+        return lax.while_loop(due, lambda state: one_pass(state, due(state)), state), ~rows
+
+    state, _ = lax.while_loop(lambda carry: carry[0].kind != DONE, phase, (state, jnp.asarray(False)))
 
     criterion = 0.0 - state.best.value
     within = state.evidence.bound <= criterion + epsilon

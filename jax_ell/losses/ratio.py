@@ -105,9 +105,8 @@ class RatioLoss(SummedLoss):
     def statistic(self, p: Candidate, q: Candidate, sample: Sample) -> Array:
         def exact_sum(log_p: Array, log_q: Array, weights: Array) -> Array:
             units = scale(weights)
-            return units.total(
-                self.steps(*lifted(root(log_p), root(log_q)), units.weights, units.shift).sum(dtype="i4")
-            )
+            steps = self.steps(*lifted(root(log_p), root(log_q)), units.weights, units.shift)
+            return units.total(steps.sum(dtype=jnp.int32))
 
         block_sum = with_derivative_of(self.smooth_sum, exact_sum)
         terms = sample.sum_blocks(lambda x, weights: block_sum(p.log_prob(x), q.log_prob(x), weights))

@@ -15,8 +15,8 @@ from jax_ell.distributions.union import families
 from jax_ell.losses.base import SummedLoss
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete
-from jax_ell.numerics.floats import computed_once, eps, log_ratio
-from jax_ell.numerics.ordering import count_below
+from jax_ell.numerics.floats import bounded, computed_once, eps, log_ratio
+from jax_ell.numerics.ordering import count_below, running_total
 from jax_ell.numerics.roots import solve
 from jax_ell.numerics.sample import Sample
 
@@ -143,7 +143,7 @@ class Wasserstein(SummedLoss):
             atom, log_tails, areas = state
             atoms = atom + np.arange(pairs.ATOMS_A_STEP)
             log_masses = jnp.stack([p.log_prob(direction * atoms), q.log_prob(direction * atoms)])
-            log_tails = jnp.logaddexp(log_tails[:, -1:], lax.cumlogsumexp(log_masses, axis=1))
+            log_tails = jax.vmap(_accumulate_logs)(log_tails[:, -1], log_masses)
             # The outermost cell stands for everything beyond it.
             bounds = jnp.append(jnp.where(atoms == start, -jnp.inf, atoms), atoms[-1] + 1)
             bounds = jnp.clip(direction * jnp.minimum(bounds, middle), self.low, self.high)
@@ -168,6 +168,13 @@ def _span(family: Distribution) -> tuple[Array, Array]:
             "(--interval LOW:HIGH), with ends that hold the data you trust"
         )
     return array_module(low).min(low), array_module(high).max(high)
+
+
+def _accumulate_logs(log_start: Array, log_terms: Array) -> Array:
+    """log(start + cumsum(terms)), for terms that grow. One that underflows beside the rest stands alone."""
+    top = bounded(jnp.maximum(log_start, log_terms.max()))
+    totals = jnp.exp(log_start - top) + running_total(jnp.exp(log_terms - top))
+    return jnp.maximum(top + jnp.log(totals), log_terms)
 
 
 def _odds_gap(log_odds_p: Array, log_odds_q: Array) -> Array:

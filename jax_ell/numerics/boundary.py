@@ -59,18 +59,37 @@ def as_floats(value: Any, name: str) -> Array:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 
 
-def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
-    """Compile `function` behind the precision boundary. `static` names its compile-time keywords."""
-    portable = jax.jit(function, static_argnames=static)
-    tuned = jax.jit(function, static_argnames=static, compiler_options=_CPU_OPTIONS)
+def broadcasting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let `function` promote ranks and dtypes as usual, however strict the caller is with their own code."""
 
     @functools.wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
-        if not is_eager(args, keywords):
-            return portable(*args, **keywords)
-        args = jax.tree.map(lambda leaf: leaf.view() if isinstance(leaf, np.ndarray) else leaf, args)
-        outermost = tuned if jax.default_backend() == "cpu" else portable
-        with jax.enable_x64(True):
-            return jax.tree.map(lambda leaf: np.asarray(leaf)[()], outermost(*args, **keywords))
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return function(*args, **keywords)
 
     return call
+
+
+def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """Compile `function` behind the precision boundary. Its keywords, named in `static`, are constants."""
+    function = broadcasting(function)
+    nested = jax.jit(function, static_argnames=static)
+
+    @functools.wraps(function)
+    def call(*args: Any, **constants: Any) -> Any:
+        if not is_eager(args):
+            return nested(*args, **constants)
+        leaves, structure = jax.tree.flatten(args)
+        program = _program(function, tuple(constants.items()), structure, tuple(map(np.shape, leaves)))
+        leaves = [leaf.view() if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
+        with jax.enable_x64(True):
+            return jax.tree.map(lambda leaf: np.asarray(leaf)[()], program(*structure.unflatten(leaves)))
+
+    return call
+
+
+# On a CPU a program holds up to 900 memory maps, and Linux ends a process at 65,530. JAX would keep them all.
+@functools.lru_cache(maxsize=64)
+def _program(function: Callable[..., Any], constants: tuple[tuple[str, Any], ...], *_signature: Any) -> Any:
+    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    return jax.jit(functools.partial(function, **dict(constants)), compiler_options=options)

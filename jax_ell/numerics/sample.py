@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jax_ell.numerics.batching import bucket, pad, take
-from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete, is_eager
+from jax_ell.numerics.boundary import Array, array_module, as_floats, broadcasting, is_concrete, is_eager
 from jax_ell.numerics.ordering import count_below
 from jax_ell.numerics.status import Status, first_fault, unless
 
@@ -65,6 +65,7 @@ class Sample(NamedTuple):
         return lax.scan(add, (zero, zero), blocks)[0][0]
 
 
+@broadcasting
 def as_sample(x: Any, weights: Any = None, nan_policy: str = "raise") -> Sample:
     """Check a user's data and weights, and arrange them."""
     if nan_policy not in ("raise", "omit"):
@@ -133,15 +134,14 @@ def _distinct(x: np.ndarray, weights: np.ndarray | None) -> Sample:
 
 def _arrange(values: Array, weights: Array, size: int, status: Array) -> Sample:
     xp = array_module(values, weights)
-    weights = xp.pad(weights, (0, size - len(values)))
-    values = pad(values, size)
     # Two bits of the int32 are left free for signed sums of masses.
     unit = xp.ldexp(1.0, xp.frexp(weights.sum())[1] - 28)
-    whole = xp.floor(weights / unit)
-    ends = xp.pad(xp.searchsorted(values, values, side="right"), (1, 0))
-    running = Mass(
-        *(xp.pad(xp.cumsum(part), (1, 0))[ends] for part in (whole.astype("i4"), weights - whole * unit))
-    )
-    running = running._replace(whole=running.whole.astype("i4"))
+    whole = (weights / unit).astype("i4")
+    sums = [xp.cumsum(whole, dtype="i4"), xp.cumsum(weights - whole * unit)]
+    if xp is not np:
+        # A trace cannot merge equal values, so each takes the total at the end of its run.
+        sums = [part[jnp.searchsorted(values, values, side="right") - 1] for part in sums]
+    running = Mass(*(pad(xp.pad(part, (1, 0)), size + 1) for part in sums))
     total = running.whole[-1] * unit + running.rest[-1]
-    return Sample(values, weights, running, unit, total, xp.asarray(status, "i4"))
+    weights = xp.pad(weights, (0, size - len(values)))
+    return Sample(pad(values, size), weights, running, unit, total, xp.asarray(status, "i4"))
