@@ -101,9 +101,7 @@ def main():
     select, large, dense = CONFIG["select"], CONFIG["large"], CONFIG["pairwise"]
     size = select["candidates"], select["n"]
     plain, blocked = in_new_process(time_yardsticks, *size)
-    print(
-        f"JAX {jax.__version__}, {os.cpu_count()} cores. Yardsticks: plain {plain:.2f} s, blocked {blocked:.2f} s."
-    )
+    print(f"JAX {jax.__version__}, {os.cpu_count()} cores: plain {plain:.2f} s, blocked {blocked:.2f} s.")
 
     header("Model", "Loss", "Warm", "× plain", "× blocked", "Target", "Pairs a candidate", "First call")
     for model in MODELS:

@@ -1,0 +1,37 @@
+"""The examples in the manual and the notebooks run, and do what their text says."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+matplotlib.use("Agg")
+ROOT = Path(__file__).parent.parent
+
+CLAIMS = {
+    "README.md": lambda names: (
+        abs(names["result"].dist.loc) < 0.1 and abs(names["result"].dist.scale - 1) < 0.2
+    ),
+    "docs/guide.md": lambda names: 9.8 <= names["result"].dist.loc <= 10.3 and names["test"].choice == 0,
+    "docs/distributions.md": lambda names: (names["table"].shape, names["draws"].shape) == ((2, 3), (100, 3)),
+    "docs/extending.md": lambda names: abs(names["result"].dist.cdf(1.0) - 7 / 8) < 0.05,
+    "docs/numerics.md": lambda names: 0.03 < names["spread"] < 0.15,
+    "notebooks/select.ipynb": lambda names: abs(names["result"].dist.loc - 27.4) < 0.5,
+}
+
+
+@pytest.mark.parametrize("page", CLAIMS)
+def test_examples(page, tmp_path):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    if page.endswith(".ipynb"):
+        blocks = [
+            "".join(cell["source"]) for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"
+        ]
+    else:
+        blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    script = tmp_path / "examples.py"
+    script.write_text("\n".join(blocks), encoding="utf-8")
+    assert CLAIMS[page](runpy.run_path(str(script)))
