@@ -10,15 +10,7 @@ from scipy import stats
 from scipy.optimize import elementwise
 
 import jax_ell as ell
-
-
-class Gumbel(ell.Distribution):
-    loc: float = ell.parameter()
-    scale: float = ell.parameter(ell.positive)
-
-    def log_prob(self, x):
-        z = (x - self.loc) / self.scale
-        return -z - jnp.exp(-z) - jnp.log(self.scale)
+from benchmarks.workloads import Gumbel
 
 
 class Pareto(ell.Distribution):

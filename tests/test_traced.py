@@ -147,6 +147,27 @@ def test_gradients_of_distances_match_finite_differences(loss):
     assert jax.grad(distance)(0.2) == pytest.approx((distance(0.201) - distance(0.199)) / 0.002, rel=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("make", "loss", "derivative"),
+    [
+        (lambda t: ell.Normal(np.array([0.3, 1.2]) * (1 + t), [1, 2]), "tv", jax.grad),
+        (lambda t: ell.Normal(np.array([0.3, 1.2]) * (1 + t), [1, 2]), ell.Lp(1.5), jax.grad),
+        (lambda t: ell.Gamma(np.array([2, 3]) + 3 * t, [1, 2]), "hellinger", jax.grad),
+        (lambda t: ell.Gamma(np.array([2, 3]) + t, 1), "tv", jax.jacfwd),
+        (
+            lambda t: ell.Uniform(np.array([1, 2]) * t, np.array([3.5, 5]) + t),
+            ell.Wasserstein(-1, 6),
+            jax.jacfwd,
+        ),
+    ],
+)
+def test_derivatives_with_respect_to_parameters(make, loss, derivative):
+    def statistic(t):
+        return ell.pairwise([0.3, 1.2, 2, 4, 3, -1], make(t), loss=loss)[0, 1]
+
+    assert derivative(statistic)(0.1) == pytest.approx((statistic(0.11) - statistic(0.09)) / 0.02, rel=2e-3)
+
+
 def test_a_derivative_through_select_is_that_of_the_winning_entry():
     x, candidates = with_outliers(40, 0), scattered_normals(30, 0)
     result = ell.select(x, candidates)

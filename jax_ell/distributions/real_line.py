@@ -60,10 +60,11 @@ class Normal(Distribution):
         ratio = self.scale / other.scale
         log_ratio = jnp.where(jnp.abs(growth) < 0.5, jnp.log1p(-growth), jnp.log(ratio))
         a, b, c = growth * (1 + ratio), ratio * shift, 2 * log_ratio - shift**2
-        pivot = -b - jnp.where(b < 0, -1, 1) * jnp.sqrt(shift**2 - 2 * a * log_ratio)
+        discriminant = shift**2 - 2 * a * log_ratio
+        pivot = -b - jnp.where(b < 0, -1, 1) * jnp.sqrt(jnp.where(discriminant == 0, 1.0, discriminant))
         one = self.loc + self.scale * divide(c, pivot)
         two = jnp.where(a == 0, jnp.sign(pivot) * huge(), self.loc + self.scale * divide(pivot, a))
-        outer = jnp.where(pivot == 0, 0.0, jnp.where(a < 0, -1.0, 1.0))
+        outer = jnp.where(discriminant == 0, 0.0, jnp.where(a < 0, -1.0, 1.0))
 
         def change(k: Array) -> Change:
             point = jnp.where(k == 0, jnp.minimum(one, two), jnp.maximum(one, two))

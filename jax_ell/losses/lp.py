@@ -115,7 +115,11 @@ class Lp(SummedLoss):
 
         # f has a cusp where the densities cross, unless j is an even integer.
         smooth = self.p % 2 == 0 or p.dist.discrete or (p.dist.stepped and q.dist.stepped)
-        cuts = None if smooth else pairs.crossing_points(p, q, 2 + len(p.layout.knots) // 4)
+        cuts = (
+            None
+            if smooth
+            else pairs.crossing_points(*lax.stop_gradient((p, q)), 2 + len(p.layout.knots) // 4)
+        )
         order = 8 if self.p < 2 else 4 if self.p == 2 else 6
         power, centre = pairs.integrate(
             integrand, p, q, order=order, degree=self.p, cuts=cuts, cusps=self.p < 2

@@ -1,5 +1,6 @@
 """Guards for the edges of floating point, at whichever precision is in force."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 
@@ -42,9 +43,19 @@ def divide(numerator: Array, denominator: Array, otherwise: Array = 0.0) -> Arra
     return jnp.where(usable, numerator / jnp.where(usable, denominator, 1.0), otherwise)
 
 
+@jax.custom_jvp
 def weighted(weights: Array, values: Array) -> Array:
     """weights · values, where a zero weight cancels even an infinite value."""
     return weights * jnp.where((weights == 0) & ~jnp.isfinite(values), 0.0, values)
+
+
+@weighted.defjvp
+def _weighted_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    (weights, values), (weights_dot, values_dot) = primals, tangents
+    finite = jnp.isfinite(values)
+    return weighted(weights, values), weights_dot * jnp.where(finite, values, 0.0) + weights * jnp.where(
+        finite, values_dot, 0.0
+    )
 
 
 def tie_rounded(value: Array, noise: Array) -> Array:
