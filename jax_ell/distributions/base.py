@@ -56,7 +56,8 @@ class Distribution(eqx.Module):
         super().__init_subclass__(**options)
         written = [name for name in _FORMULAS if not hasattr(inspect.getattr_static(cls, name), "formula")]
         if "log_prob" in written:
-            cls.vetted = cls.__module__.startswith("jax_ell.")
+            if "vetted" not in vars(cls):
+                cls.vetted = cls.__module__.startswith("jax_ell.")
             # Shortcuts inherited from another density would be wrong for this one.
             for name in set(_SHORTCUTS) - set(written) - set(vars(cls)):
                 setattr(cls, name, vars(Distribution)[name])
@@ -122,6 +123,11 @@ class Distribution(eqx.Module):
     def is_valid(self) -> Array:
         """Whether each candidate's parameters meet their constraints."""
         return functools.reduce(jnp.logical_and, [holds for _, holds, _ in self._rules()], jnp.asarray(True))
+
+    @property
+    def family(self) -> Any:
+        """The name of the family."""
+        return type(self).__name__
 
     @property
     def parameters(self) -> dict[str, Array]:

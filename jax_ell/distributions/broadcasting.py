@@ -46,8 +46,8 @@ def _evaluator(name: str, formula: Formula) -> Formula:
 
     eager = compiled(broadcast)
 
-    def method(self: "Distribution", *points: Any) -> Array:
-        points = tuple(as_floats(point, f"the argument of {name}") for point in points)
+    def method(self: "Distribution", *points: Any, **named: Any) -> Array:
+        points = tuple(as_floats(point, f"the argument of {name}") for point in (*points, *named.values()))
         for point in points:
             try:
                 np.broadcast_shapes(point.shape, self.batch_shape)

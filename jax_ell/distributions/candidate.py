@@ -114,6 +114,8 @@ def prepare(dist: "Distribution", *, layout: bool = False, table: bool = False, 
 
     plan = dist.layout(bare.log_prob)
     if dist.discrete:
+        if spare and not dist.vetted:
+            plan = _cover_other_modes(bare, plan)
         narrow = (plan.last - plan.first <= MOST_ATOMS) & (jnp.abs(plan.knots).max() < 1 / eps())
         # An empty range keeps the sums short on the way to the error.
         plan = plan._replace(first=jnp.where(narrow, plan.first, 1.0), last=jnp.where(narrow, plan.last, 0.0))
@@ -173,6 +175,20 @@ def invert(dist: "Distribution", cdf: Callable[[Array], Array], level: Array) ->
         step = divide(cdf(x) - level, fixed(jnp.exp(dist.formula("log_prob")(x))))
         x -= jnp.where(jnp.isfinite(step), step - fixed(step), 0.0)
     return jnp.where(level == 0, low, jnp.where(level == 1, high, x))
+
+
+def _cover_other_modes(bare: Candidate, plan: Layout) -> Layout:
+    """Widen a discrete range to any mass found at the hints, the support's ends or on a fine ladder."""
+    low, high = bare.dist.support()
+    rungs = np.geomspace(1, MOST_ATOMS, 1024)
+    seeds = jnp.concatenate(
+        [_hints(bare.dist), jnp.array([low, high], float), plan.centre + np.append(-rungs, rungs)]
+    )
+    points = lax.stop_gradient(jnp.round(jnp.where(jnp.isfinite(seeds), seeds, plan.centre)))
+    held = jnp.where(bare.log_prob(points) > -25, points, plan.centre)
+    margin = jnp.ptp(held) / 4 + 32
+    ends = jnp.minimum(plan.first, held.min() - margin), jnp.maximum(plan.last, held.max() + margin)
+    return discrete_layout(jnp.stack(ends), low, high)
 
 
 def _hints(dist: "Distribution") -> Array:

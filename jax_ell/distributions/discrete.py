@@ -16,8 +16,8 @@ from jax_ell.distributions.parameters import (
     probability,
     simplex,
 )
+from jax_ell.distributions.saddle import log_binomial, log_poisson
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import weighted
 from jax_ell.numerics.ordering import count_below
 
 
@@ -40,7 +40,7 @@ class Poisson(_OnCounts):
     rate: Array = parameter(non_negative)
 
     def log_prob(self, x: Array) -> Array:
-        return weighted(x, jnp.log(self.rate)) - self.rate - special.gammaln(x + 1)
+        return log_poisson(x, self.rate)
 
     def cdf(self, x: Array) -> Array:
         return special.gammaincc(x + 1, self.rate)
@@ -65,9 +65,7 @@ class Binomial(_OnCounts):
         return 0.0, self.trials
 
     def log_prob(self, x: Array) -> Array:
-        failures = self.trials - x
-        ways = special.gammaln(self.trials + 1) - special.gammaln(x + 1) - special.gammaln(failures + 1)
-        return ways + (weighted(x, jnp.log(self.prob)) + weighted(failures, jnp.log1p(-self.prob)))
+        return log_binomial(x, self.trials - x, self.prob)
 
     def cdf(self, x: Array) -> Array:
         return special.betainc(self.trials - x, x + 1, 1 - self.prob)
@@ -89,9 +87,7 @@ class NegativeBinomial(_OnCounts):
     prob: Array = parameter(positive_fraction)
 
     def log_prob(self, x: Array) -> Array:
-        constant = self.size * jnp.log(self.prob) - special.gammaln(self.size)
-        ways = special.gammaln(x + self.size) - special.gammaln(x + 1)
-        return constant + ways + weighted(x, jnp.log1p(-self.prob))
+        return jnp.log(self.size / (self.size + x)) + log_binomial(self.size, x, self.prob)
 
     def cdf(self, x: Array) -> Array:
         return special.betainc(self.size, x + 1, self.prob)

@@ -12,6 +12,7 @@ from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.layout import knot_levels, knot_scores
 from jax_ell.distributions.parameters import parameter, positive
 from jax_ell.distributions.real_line import normal_cdf, normal_log_density
+from jax_ell.distributions.saddle import log_poisson
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import tiny, weighted
 
@@ -66,7 +67,12 @@ class Gamma(_OnHalfLine):
 
     def log_prob(self, x: Array) -> Array:
         constant = self.shape * jnp.log(self.rate) - special.gammaln(self.shape)
-        return constant + weighted(self.shape - 1, jnp.log(x)) - self.rate * x
+        value = constant + weighted(self.shape - 1, jnp.log(x)) - self.rate * x
+        if value.dtype == jnp.float64:
+            return value
+        cancels = (self.shape > 100) & (x > tiny())
+        shape, x = jnp.where(cancels, self.shape, 2.0), jnp.where(cancels, x, 1.0)
+        return jnp.where(cancels, log_poisson(shape - 1, self.rate * x) + jnp.log(self.rate), value)
 
     def cdf(self, x: Array) -> Array:
         return special.gammainc(self.shape, self.rate * x)

@@ -11,6 +11,7 @@ from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.half_line import gamma_knots
 from jax_ell.distributions.layout import knot_levels
 from jax_ell.distributions.parameters import SUM_TOLERANCE, increasing, non_negative, parameter, positive
+from jax_ell.distributions.saddle import log_binomial
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import divide, weighted
 from jax_ell.numerics.ordering import count_below
@@ -61,7 +62,13 @@ class Beta(Distribution):
 
     def log_prob(self, x: Array) -> Array:
         constant = special.gammaln(self.a + self.b) - special.gammaln(self.a) - special.gammaln(self.b)
-        return constant + weighted(self.a - 1, jnp.log(x)) + weighted(self.b - 1, jnp.log1p(-x))
+        value = constant + weighted(self.a - 1, jnp.log(x)) + weighted(self.b - 1, jnp.log1p(-x))
+        if value.dtype == jnp.float64:
+            return value
+        cancels = (self.a + self.b > 100) & (x > 0) & (x < 1)
+        x = jnp.where(cancels, x, 0.5)
+        factor = self.a * self.b / (self.a + self.b) / (x * (1 - x))
+        return jnp.where(cancels, log_binomial(self.a, self.b, x) + jnp.log(factor), value)
 
     def cdf(self, x: Array) -> Array:
         return special.betainc(self.a, self.b, x)

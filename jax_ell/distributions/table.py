@@ -33,7 +33,7 @@ class Table(NamedTuple):
     pivots: Pivots | None
 
     def cdf_and_area(self, log_prob: LogDensity, x: Array) -> tuple[Array, Array]:
-        """F(x), and its integral from the centre to x. Tails beyond the edges count as empty."""
+        """F(x), and ∫(F − 1{t > centre}) from the centre to x. Mass past the edges is ignored."""
         inner = jnp.clip(x, self.edges[0], self.edges[-1])
         edge, nodes, weights = self._stretch_to_edge(inner)
         masses = weighted(weights, jnp.exp(log_prob(nodes))) / self.total
@@ -41,7 +41,7 @@ class Table(NamedTuple):
         upper = inner > self.centre
         cdf = jnp.where(upper, 1 - outer, outer)
         moment = take(self.moment, edge) - _add_up(masses * jnp.abs(nodes - self.centre))
-        area = (inner - self.centre) * cdf - moment + jnp.maximum(x - inner, 0.0)
+        area = -jnp.abs(inner - self.centre) * outer - moment
         return jnp.where(x < inner, 0.0, jnp.where(x > inner, 1.0, cdf)), area
 
     def log_odds(self, log_prob: LogDensity, x: Array) -> Array:

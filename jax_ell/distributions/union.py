@@ -1,6 +1,5 @@
 """Candidates from several families, as one batch."""
 
-import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -38,6 +37,31 @@ class Union(Distribution):
     def slow_cdf(self) -> bool:  # type: ignore[override]
         return not all(member.has_fast_cdf for member in self.members)
 
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """Each parameter whose shape the members agree on. It is NaN for a family that lacks it."""
+        shared = {}
+        for name in dict.fromkeys(name for member in self.members for name in member.parameters):
+            values = [member.parameters.get(name) for member in self.members]
+            if len(shapes := {np.shape(value) for value in values if value is not None}) == 1:
+                blank = np.full(shapes.pop(), np.nan)
+                shared[name] = self._choose([blank if value is None else value for value in values])
+        return shared
+
+    @property
+    def family(self) -> Any:
+        return np.array([member.family for member in self.members])[np.nan_to_num(self.which).astype(int)]
+
+    def __getattr__(self, name: str) -> Array:
+        if name.startswith("_") or name in ("which", "members", "parameters") or name not in self.parameters:
+            raise AttributeError(f"a union of families has no attribute {name!r}")
+        return self.parameters[name]
+
+    def __repr__(self) -> str:
+        if is_concrete(self.which) and np.ndim(self.which) == 0 and self.which >= 0:
+            return repr(plain_family(self))
+        return super().__repr__()
+
     def support(self) -> tuple[Array, Array]:
         return self._choose([member.support() for member in self.members])
 
@@ -73,11 +97,12 @@ class Union(Distribution):
     def _choose(self, options: list[Any]) -> Any:
         def pick(*values: Array) -> Array:
             xp = array_module(self.which, values)
-            return functools.reduce(
-                lambda chosen, k: xp.where(self.which == k, values[k], chosen),
-                range(1, len(values)),
-                values[0],
-            )
+            event_axes = max(max(np.ndim(value) for value in values) - np.ndim(self.which), 0)
+            which = xp.reshape(self.which, np.shape(self.which) + (1,) * event_axes)
+            chosen = values[0]
+            for k, value in enumerate(values[1:], 1):
+                chosen = xp.where(which == k, value, chosen)
+            return chosen
 
         return jax.tree.map(pick, *options)
 

@@ -11,8 +11,6 @@ from jax_ell.plotting.densities import draw_densities
 
 def plot_densities(dists: dict[str, Distribution], x: Any, weights: Any, ax: Any) -> Any:
     """Draw labelled distributions over the data, in a window that an outlier cannot stretch far."""
-    if any(dist.batch_shape for dist in dists.values()):
-        raise ValueError("plot draws one result; take one out of the batch with jax.tree.map first")
     first = next(iter(dists.values()))
     low, lower, upper, high = first.quantile([0.002, 0.25, 0.75, 0.998])
     spread = max(upper - lower, float(first.discrete))

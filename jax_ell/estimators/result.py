@@ -14,6 +14,7 @@ from jax_ell.distributions.base import Distribution, show
 from jax_ell.io import stored
 from jax_ell.losses.base import Loss
 from jax_ell.numerics.boundary import as_floats, is_concrete, is_eager
+from jax_ell.numerics.status import Status
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +65,7 @@ class Result(eqx.Module):
             parts = {name: value}
             if isinstance(value, Distribution):
                 prefix = "" if name == "dist" else f"{name}_"
-                parts = {prefix + "family": type(value).__name__}
+                parts = {prefix + "family": value.family}
                 parts |= {prefix + key: part for key, part in value.parameters.items()}
             for key, part in parts.items():
                 numeric = isinstance(part, np.ndarray | np.generic | jax.Array)
@@ -77,15 +78,28 @@ class Result(eqx.Module):
         """Write versioned JSON, which `ell.load` reads."""
         stored.write(path, jax.tree.map(resolve, self, is_leaf=lambda node: isinstance(node, Deferred)))
 
+    def _shown(self) -> dict[str, Any]:
+        status = self.status  # type: ignore[attr-defined]
+        faults = {Status(code).advice for code in np.ravel(status) if code} if is_concrete(status) else ()
+        return self.summary() | ({"fault": "; ".join(sorted(faults))} if faults else {})
+
+    def _require_one(self) -> None:
+        """Refuse to draw a batch of results, or one that failed."""
+        status = self.status  # type: ignore[attr-defined]
+        if np.ndim(status):
+            raise ValueError("plot draws one result: take one out of the batch with jax.tree.map first")
+        if status != Status.OK:
+            raise ValueError(f"there is nothing to plot: {Status(int(status)).advice}")
+
     def __repr__(self) -> str:
-        lines = "".join(f"  {name}={show(value)},\n" for name, value in self.summary().items())
+        lines = "".join(f"  {name}={show(value)},\n" for name, value in self._shown().items())
         return f"{type(self).__name__}(\n{lines})"
 
     def _repr_html_(self) -> str:
         rows = "".join(
             f'<tr><th style="text-align:left">{html.escape(name)}</th>'
             f'<td style="text-align:left">{html.escape(show(value))}</td></tr>'
-            for name, value in self.summary().items()
+            for name, value in self._shown().items()
         )
         return f"<table><caption>{html.escape(type(self).__name__)}</caption>{rows}</table>"
 
@@ -100,6 +114,6 @@ def load(path: str | os.PathLike[str]) -> Result:
 
 def non_negative_option(name: str, value: Any) -> Any:
     value = as_floats(value, name)
-    if value.ndim or (is_concrete(value) and not value >= 0):
-        raise ValueError(f"{name} must be one non-negative number, got {value}")
+    if value.ndim or (is_concrete(value) and not 0 <= value < np.inf):
+        raise ValueError(f"{name} must be one non-negative, finite number, got {value}")
     return value[()]

@@ -1,6 +1,7 @@
 """What a loss must state, and what it may state to go faster."""
 
 import dataclasses
+import inspect
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -36,6 +37,16 @@ class Loss(eqx.Module):
     a2: ClassVar[Any] = None
     # T reads the log-densities at the data and nothing else.
     needs_only_densities: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Names, switches and sizes cannot be traced, so such fields are constants of the program.
+        for name, kind in inspect.get_annotations(cls).items():
+            default = vars(cls).get(name, dataclasses.MISSING)
+            if getattr(kind, "__name__", kind) in ("str", "bool", "int") and not isinstance(
+                default, dataclasses.Field
+            ):
+                setattr(cls, name, eqx.field(static=True, default=default))
 
     def phi(self, p: Candidate, q: Candidate, x: Array) -> Array:
         """φ(P,Q) at one observation."""

@@ -51,16 +51,17 @@ class KL(SummedLoss):
     def summarise(self, candidate: Candidate, sample: Sample) -> Candidate:
         def likelihood(x: Array, weights: Array) -> tuple[Array, Array]:
             log_p = candidate.log_prob(x)
-            finite = jnp.abs(log_p) < huge() * 1e-9
-            return (weights * jnp.where(finite, log_p, 0.0)).sum(), (
-                weights * jnp.where(finite, 0.0, jnp.sign(log_p))
-            ).sum()
+            # Shares of the total weight, so that finite terms cannot overflow.
+            finite = (weights / sample.total * jnp.where(jnp.isinf(log_p), 0.0, log_p)).sum()
+            return finite, (weights * jnp.where(jnp.isinf(log_p), jnp.sign(log_p), 0.0)).sum()
 
         return candidate.with_score(sample.sum_blocks(likelihood))
 
     def statistic(self, p: Candidate, q: Candidate, sample: Sample) -> Array:
         finite, infinite = q.score[0] - p.score[0], q.score[1] - p.score[1]
-        return jnp.where(infinite == 0, finite / (2 * self.a), jnp.where(infinite > 0, jnp.inf, -jnp.inf))
+        return jnp.where(
+            infinite == 0, finite * (sample.total / (2 * self.a)), jnp.where(infinite > 0, jnp.inf, -jnp.inf)
+        )
 
     def distance(self, p: Candidate, q: Candidate) -> Array:
         def integrand(_: Array, log_p: Array, log_q: Array) -> Array:

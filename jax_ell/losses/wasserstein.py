@@ -18,24 +18,27 @@ from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concret
 from jax_ell.numerics.floats import bounded, computed_once, eps, log_ratio
 from jax_ell.numerics.ordering import count_below, running_total
 from jax_ell.numerics.roots import solve
-from jax_ell.numerics.sample import Sample
-
-Area = Callable[[Array], Array]
+from jax_ell.numerics.sample import Mass, Sample
 
 
 class Digest(NamedTuple):
-    """The sample, with `moments[k]` the weighted distance from `low` of its first k values, once clipped."""
+    """The sample, with the weighted distances from `centre` summed outwards from it to each value.
+
+    Every area here is that of a CDF less the step at `centre`. The step cancels in T and in the distance,
+    and without it the areas would grow with the interval until they had no digits left.
+    """
 
     sample: Sample
     moments: Array
-    low: Array
+    centre: Array
 
     def area(self, t: Array) -> Array:
-        """∫ n·Fₙ from `low` to t."""
+        """∫ n·(Fₙ − step) from the centre to t."""
         below = count_below(self.sample.values, t)
-        return (t - self.low) * self.sample.weigh(take(self.sample.running, below)) - take(
-            self.moments, below
-        )
+        under = take(self.sample.running, below)
+        over = Mass(*(running[-1] - part for running, part in zip(self.sample.running, under, strict=True)))
+        outer = jnp.where(t > self.centre, self.sample.weigh(over), self.sample.weigh(under))
+        return -jnp.abs(t - self.centre) * outer - take(self.moments, below)
 
 
 class Wasserstein(SummedLoss):
@@ -83,8 +86,12 @@ class Wasserstein(SummedLoss):
         return prepare(dist, table=True, spare=spare)
 
     def digest(self, sample: Sample) -> Digest:
-        distances = jnp.clip(sample.values, self.low, self.high) - self.low
-        return Digest(sample, jnp.pad(jnp.cumsum(sample.weights * distances), (1, 0)), self.low)
+        values = jnp.clip(sample.values, self.low, self.high)
+        centre = lax.stop_gradient(values[jnp.argmax(sample.weigh(sample.running)[1:] >= sample.total / 2)])
+        moments = sample.weights * (values - centre)
+        rightward = jnp.pad(jnp.cumsum(jnp.where(values > centre, moments, 0.0)), (1, 0))
+        leftward = jnp.pad(lax.cumsum(jnp.where(values > centre, 0.0, -moments), reverse=True), (0, 1))
+        return Digest(sample, leftward + rightward, centre)
 
     def statistic(self, p: Candidate, q: Candidate, sample: Digest) -> Array:
         observed, area_p, area_q = self._signed_areas(p, q, sample)
@@ -95,21 +102,26 @@ class Wasserstein(SummedLoss):
         return jnp.maximum(area_q - area_p, 0.0)
 
     def _signed_areas(self, p: Candidate, q: Candidate, digest: Digest | None) -> Array:
-        """The integrals of n·Fₙ, F_P and F_Q against sign(F_Q − F_P)."""
-        observed: Area = jnp.zeros_like if digest is None else digest.area
+        """The integrals of n·Fₙ, F_P and F_Q against sign(F_Q − F_P), each less a common step."""
+        observed = jnp.zeros_like if digest is None else digest.area
+        centre = p.layout.centre if digest is None else digest.centre
         if p.dist.discrete:
             reach = (
                 jnp.stack(pairs.extent(p, q)) if digest is None else digest.sample.values[np.array([0, -1])]
             )
-            sweep = jax.vmap(lambda direction, end: self._sweep(p, q, observed, direction, end))
+            sweep = jax.vmap(lambda direction, end: self._sweep(p, q, observed, centre, direction, end))
             return sweep(jnp.array([1.0, -1.0]), reach).sum(0)
 
         def gap(t: Array) -> Array:
             return _odds_gap(*pairs.jointly(lambda each: each.table.log_odds(each.log_prob, t), p, q))
 
         def areas_at(t: Array) -> Array:
-            model = pairs.jointly(lambda each: each.table.cdf_and_area(each.log_prob, t)[1], p, q)
-            return jnp.append(observed(t), model)
+            def area(each: Candidate) -> Array:
+                return each.table.cdf_and_area(each.log_prob, t)[1] + _between_steps(
+                    t, each.table.centre, centre
+                )
+
+            return jnp.append(observed(t), pairs.jointly(area, p, q))
 
         turns = pairs.density_signs(p, q, (self.low, self.high))
 
@@ -132,7 +144,15 @@ class Wasserstein(SummedLoss):
         start = jnp.asarray(self.low, float), jnp.zeros(()), turns.first, jnp.zeros(()), jnp.zeros(3)
         return lax.fori_loop(-1, turns.count + 2, advance, start)[-1]
 
-    def _sweep(self, p: Candidate, q: Candidate, observed: Area, direction: Array, reach: Array) -> Array:
+    def _sweep(
+        self,
+        p: Candidate,
+        q: Candidate,
+        observed: Callable[[Array], Array],
+        centre: Array,
+        direction: Array,
+        reach: Array,
+    ) -> Array:
         """Sum over unit cells from one tail to the middle, so that the tail's sign is never rounded away."""
         first, last = pairs.extent(p, q)
         middle = direction * jnp.floor((first + last) / 2)
@@ -147,8 +167,9 @@ class Wasserstein(SummedLoss):
             # The outermost cell stands for everything beyond it.
             bounds = jnp.append(jnp.where(atoms == start, -jnp.inf, atoms), atoms[-1] + 1)
             bounds = jnp.clip(direction * jnp.minimum(bounds, middle), self.low, self.high)
-            cdfs = (1 - direction) / 2 + direction * jnp.exp(log_tails)
-            cells = jnp.concatenate([jnp.diff(observed(bounds))[None], cdfs * jnp.diff(bounds)])
+            steps = jnp.diff(_between_steps(bounds, direction * middle, centre))
+            models = direction * jnp.exp(log_tails) * jnp.diff(bounds) + steps
+            cells = jnp.concatenate([jnp.diff(observed(bounds))[None], models])
             return (
                 atom + pairs.ATOMS_A_STEP,
                 log_tails,
@@ -168,6 +189,13 @@ def _span(family: Distribution) -> tuple[Array, Array]:
             "(--interval LOW:HIGH), with ends that hold the data you trust"
         )
     return array_module(low).min(low), array_module(high).max(high)
+
+
+def _between_steps(t: Array, first: Array, second: Array) -> Array:
+    """The integral up to t of the step at `first` less the step at `second`."""
+    low, high = jnp.minimum(first, second), jnp.maximum(first, second)
+    inside = jnp.where(t <= low, 0.0, jnp.where(t < high, t, high) - low)
+    return jnp.where(first == second, (second - first) * (t > first), jnp.sign(second - first) * inside)
 
 
 def _accumulate_logs(log_start: Array, log_terms: Array) -> Array:

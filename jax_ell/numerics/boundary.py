@@ -83,7 +83,9 @@ def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Call
         program = _program(function, tuple(constants.items()), structure, tuple(map(np.shape, leaves)))
         leaves = [leaf.view() if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
         with jax.enable_x64(True):
-            return jax.tree.map(lambda leaf: np.asarray(leaf)[()], program(*structure.unflatten(leaves)))
+            return jax.tree.map(
+                lambda leaf: np.asarray(leaf)[()], program(*jax.tree.unflatten(structure, leaves))
+            )
 
     return call
 

@@ -21,7 +21,7 @@ def log1p(u: Array) -> Array:
     k = (bits - _SQRT_HALF_BITS) >> 52
     excess = jnp.where(k == 0, u, lax.bitcast_convert_type(bits - (k << 52), jnp.float64) - 1)
     s = excess / (2 + excess)
-    series = 0.0
+    series: Array = 0.0
     for power in range(19, 0, -2):
         series = series * (s * s) + 2 / power
     return jnp.where(u < jnp.inf, k * math.log(2) + s * series, u)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import computed_once, divide, eps, ulp
+from jax_ell.numerics.floats import computed_once, divide, eps, tiny, ulp
 
 
 class Change(NamedTuple):
@@ -37,19 +37,26 @@ def solve(f: Callable[[Array], Array], left: Array, right: Array, f_left: Array,
     crosses = before * after < 0
     width = right - left
 
-    def tolerance(a: Array, b: Array) -> Array:
+    def is_root(f_a: Array, f_b: Array) -> Array:
+        """Whether f is closing in on zero. Otherwise it jumps, and the jump must be found to the last bit."""
+        return crosses & (jnp.abs(f_a - f_b) < 1e-2 * jnp.minimum(jnp.abs(f_right - f_left), 1.0))
+
+    def tolerance(a: Array, b: Array, f_a: Array, f_b: Array) -> Array:
         size = jnp.minimum(jnp.abs(a), jnp.abs(b))
-        return eps() ** 0.45 * jnp.minimum(width, size) + ulp(size)
+        return jnp.where(is_root(f_a, f_b), eps() ** 0.45 * jnp.minimum(width, size) + ulp(size), 0.0)
 
     def unfinished(state: tuple[Array, ...]) -> Array:
-        a, b, f_a, _, _, steps = state
-        hit = crosses & (f_a == 0)
-        return (before != after) & (jnp.abs(b - a) > 2 * tolerance(a, b)) & ~hit & (steps < 100)
+        a, b, f_a, f_b, _, steps = state
+        middle = a / 2 + b / 2
+        apart = (jnp.abs(b - a) > 2 * tolerance(a, b, f_a, f_b) + tiny()) & (middle != a) & (middle != b)
+        return (before != after) & apart & ~(crosses & (f_a == 0)) & (steps < 100)
 
     def narrow(state: tuple[Array, ...]) -> tuple[Array, ...]:
         a, b, f_a, f_b, x, steps = state
-        margin = tolerance(a, b)
-        x = computed_once(jnp.clip(x, jnp.minimum(a, b) + margin, jnp.maximum(a, b) - margin))
+        margin = tolerance(a, b, f_a, f_b)
+        lowest, highest = jnp.minimum(a, b), jnp.maximum(a, b)
+        x = jnp.clip(x, lowest + margin, highest - margin)
+        x = computed_once(jnp.where((x > lowest) & (x < highest), x, a / 2 + b / 2))
         f_x = f(x)
         same_side = (jnp.sign(f_x) == before) == (jnp.sign(f_a) == before)
         b, c = jnp.where(same_side, b, a), jnp.where(same_side, a, b)
@@ -59,22 +66,26 @@ def solve(f: Callable[[Array], Array], left: Array, right: Array, f_left: Array,
         share = f_x / (f_b - f_x) * f_c / (f_b - f_c) + (c - x) / (b - x) * f_x / (f_c - f_x) * f_b / (
             f_c - f_b
         )
-        return x, b, f_x, f_b, jnp.where(smooth, x + share * (b - x), _middle(x, b)), steps + 1
+        return x, b, f_x, f_b, jnp.where(smooth, x + share * (b - x), _middle(x, b, steps > 12)), steps + 1
 
     start = left, right, f_left, f_right, left + width * divide(f_left, f_left - f_right), jnp.int32(0)
     a, b, f_a, f_b, _, steps = lax.while_loop(unfinished, narrow, start)
-    refined = crosses & (steps > 0)
+    refined = (steps > 0) & (is_root(f_a, f_b) | (crosses & (f_a == 0)))
     point = computed_once(jnp.where(refined, a + (b - a) * divide(f_a, f_a - f_b), jnp.maximum(a, b)))
     noise = width * jnp.minimum(divide(256 * eps(), jnp.abs(f_right - f_left)), 1e-9)
     return Change(point, jnp.where(refined, ulp(point) + noise, 0.0), before, after)
 
 
-def _middle(a: Array, b: Array) -> Array:
-    """The midpoint, on a log scale if the ends are orders of magnitude apart."""
-    ratio = a / b
-    geometric = jnp.sign(a) * jnp.sqrt(jnp.abs(a)) * jnp.sqrt(jnp.abs(b))
-    apart = (jnp.sign(a) == jnp.sign(b)) & ((ratio > 8) | (ratio < 1 / 8))
-    return jnp.where(apart, geometric, a / 2 + b / 2)
+def _middle(a: Array, b: Array, suspect_zero: Array) -> Array:
+    """The midpoint, on a log scale if the ends are orders of magnitude apart.
+
+    Halving never reaches a jump at 0, so a slow search tries 0 itself and then the scales next to it.
+    """
+    small, large = jnp.minimum(jnp.abs(a), jnp.abs(b)), jnp.maximum(jnp.abs(a), jnp.abs(b))
+    sides = jnp.sign(a) * jnp.sign(b)
+    geometric = jnp.sign(a + b) * jnp.sqrt(jnp.maximum(small, tiny() / 4)) * jnp.sqrt(large)
+    apart = ((sides > 0) | suspect_zero) & (large > 8 * small)
+    return jnp.where(suspect_zero & (sides < 0), 0.0, jnp.where(apart, geometric, a / 2 + b / 2))
 
 
 def with_dips(f: Callable[[Array], Array], nodes: Array, values: Array, slopes: Array) -> tuple[Array, Array]:
