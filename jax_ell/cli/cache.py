@@ -4,12 +4,13 @@ import os
 import warnings
 
 import jax
-from platformdirs import user_cache_dir
 
 
 def keep_compiled_programs() -> None:
     """Turn on JAX's disk cache. The command owns its process, so it may; the library never does."""
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        from platformdirs import user_cache_dir
+
         jax.config.update("jax_compilation_cache_dir", user_cache_dir("jax-ell"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # A cache that cannot be used costs time and nothing else.

@@ -12,10 +12,10 @@ import numpy as np
 
 from jax_ell.distributions import derived
 from jax_ell.distributions.broadcasting import public_method
-from jax_ell.distributions.candidate import plan_layout
 from jax_ell.distributions.layout import Layout
 from jax_ell.distributions.locate import LogDensity
 from jax_ell.distributions.parameters import declarations
+from jax_ell.distributions.preparation import plan_layout
 from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete
 from jax_ell.numerics.roots import SignPattern
 

@@ -7,31 +7,20 @@ from typing import TYPE_CHECKING, Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from jax_ell.distributions import pairs
 from jax_ell.distributions.layout import (
     Layout,
-    continuous_layout,
-    discrete_layout,
-    keep_inside,
-    knot_levels,
-    refine,
 )
-from jax_ell.distributions.locate import LogDensity, rough_quantiles
-from jax_ell.distributions.table import Table, tabulate
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import divide, eps, ulp
-from jax_ell.numerics.hoisting import Remainder, hoist
+from jax_ell.numerics.floats import divide
+from jax_ell.numerics.hoisting import Remainder
 from jax_ell.numerics.roots import least_true
-from jax_ell.numerics.status import Status, first_fault, unless
+from jax_ell.numerics.status import first_fault
 
 if TYPE_CHECKING:
     from jax_ell.distributions.base import Distribution
-
-MOST_ATOMS = 2**22
-SPARE_KNOTS = 32
 
 
 def elementwise(function: Callable[[Array], Any]) -> Callable[[Array], Any]:
@@ -104,67 +93,6 @@ class Candidate(eqx.Module):
         return dataclasses.replace(self, status=first_fault(self.status, status))
 
 
-def prepare(dist: "Distribution", *, layout: bool = False, table: bool = False, spare: int = 0) -> Candidate:
-    """Ready one distribution, with a layout and a table if asked. `spare` knots may go to rough spots."""
-    terms, rest = hoist(lambda dist, x: dist.formula("log_prob")(x), dist)
-    status = unless(dist.is_valid(), Status.BAD_PARAMETER)
-    bare = Candidate(dist, terms, rest, None, None, status)
-    if not (layout or table):
-        return bare
-
-    plan = dist.layout(bare.log_prob)
-    if dist.discrete:
-        if spare and not dist.vetted:
-            plan = _cover_other_modes(bare, plan)
-        narrow = (plan.last - plan.first <= MOST_ATOMS) & (jnp.abs(plan.knots).max() < 1 / eps())
-        # An empty range keeps the sums short on the way to the error.
-        plan = plan._replace(first=jnp.where(narrow, plan.first, 1.0), last=jnp.where(narrow, plan.last, 0.0))
-        ready = Candidate(dist, terms, rest, plan, None, status).with_status(unless(narrow, Status.TOO_WIDE))
-        if dist.vetted:
-            return ready
-        total = pairs.integrate(lambda _, log_p: jnp.exp(log_p), ready)
-        return ready.with_status(unless(jnp.abs(total - 1) <= 1e-5 + 2e3 * eps(), Status.NOT_NORMALISED))
-
-    if dist.vetted:
-        cdf = tabulate(bare.log_prob, plan, *dist.support()) if table else None
-        return Candidate(dist, terms, rest, plan, cdf, status)
-
-    tolerance = (
-        5e-6 + 2e3 * eps() + 64 * ulp(plan.centre) * jnp.exp(jnp.minimum(bare.log_prob(plan.centre), 50))
-    )
-    tolerance = jnp.minimum(tolerance, 1e-3)
-    if spare:
-        hints, width = _hints(dist), plan.last - plan.first
-        extra = keep_inside(
-            jnp.append(hints, jnp.stack([hints.min() - width, hints.max() + width])), *dist.support()
-        )
-        plan = refine(plan, bare.log_prob, extra, spare, tolerance / 4)
-    checked: Table = tabulate(bare.log_prob, plan, *dist.support())
-    error = plan.mass_error(bare.log_prob, checked.edges[:-1], checked.edges[1:]).sum()
-    status = first_fault(
-        status,
-        unless(error <= tolerance, Status.UNRESOLVED),
-        unless(jnp.abs(checked.total - 1) <= 4 * tolerance, Status.NOT_NORMALISED),
-    )
-    return Candidate(dist, terms, rest, plan, checked if table else None, status)
-
-
-def plan_layout(dist: "Distribution", log_prob: LogDensity) -> Layout:
-    """The layout of one distribution, from its own knots or quantiles, or else by search."""
-    low, high = dist.support()
-    if dist.states("knots"):
-        quantiles = dist.knots()
-    elif dist.states("quantile"):
-        quantiles = elementwise(dist.formula("quantile"))(np.minimum(knot_levels(), 1 - eps()))
-    else:
-        quantiles = lax.stop_gradient(_search_quantiles(dist, log_prob))
-    quantiles = jnp.asarray(quantiles, float)
-    if dist.discrete:
-        return discrete_layout(quantiles, low, high)
-    breakpoints = jnp.ravel(jnp.asarray(dist.breakpoints(), float))
-    return continuous_layout(log_prob, quantiles, low, high, breakpoints, dist.plain)
-
-
 def invert(dist: "Distribution", cdf: Callable[[Array], Array], level: Array) -> Array:
     """The least x with cdf(x) ≥ level."""
     low, high = (jnp.asarray(end, float) for end in dist.support())
@@ -175,35 +103,3 @@ def invert(dist: "Distribution", cdf: Callable[[Array], Array], level: Array) ->
         step = divide(cdf(x) - level, fixed(jnp.exp(dist.formula("log_prob")(x))))
         x -= jnp.where(jnp.isfinite(step), step - fixed(step), 0.0)
     return jnp.where(level == 0, low, jnp.where(level == 1, high, x))
-
-
-def _cover_other_modes(bare: Candidate, plan: Layout) -> Layout:
-    """Widen a discrete range to any mass found at the hints, the support's ends or on a fine ladder."""
-    low, high = bare.dist.support()
-    rungs = np.geomspace(1, MOST_ATOMS, 1024)
-    seeds = jnp.concatenate(
-        [_hints(bare.dist), jnp.array([low, high], float), plan.centre + np.append(-rungs, rungs)]
-    )
-    points = lax.stop_gradient(jnp.round(jnp.where(jnp.isfinite(seeds), seeds, plan.centre)))
-    held = jnp.where(bare.log_prob(points) > -25, points, plan.centre)
-    margin = jnp.ptp(held) / 4 + 32
-    ends = jnp.minimum(plan.first, held.min() - margin), jnp.maximum(plan.last, held.max() + margin)
-    return discrete_layout(jnp.stack(ends), low, high)
-
-
-def _hints(dist: "Distribution") -> Array:
-    """Points that may be near a mode: a location is often a parameter, or the sum of two."""
-    values = jnp.concatenate([jnp.ravel(leaf) for leaf in jax.tree.leaves(dist)])[:32]
-    marks = jnp.ravel(jnp.asarray(dist.breakpoints(), float))
-    return lax.stop_gradient(jnp.concatenate([values, -values, marks]))
-
-
-def _search_quantiles(dist: "Distribution", log_prob: LogDensity) -> Array:
-    def frozen(x: Array) -> Array:
-        return lax.stop_gradient(log_prob(jnp.round(x) if dist.discrete else x))
-
-    low, high = (-jnp.inf, jnp.inf) if dist.discrete else dist.support()
-    log_odds = np.log(knot_levels() / knot_levels()[::-1])
-    quantiles = rough_quantiles(frozen, low, high, _hints(dist), log_odds)
-    margin = (quantiles[-1] - quantiles[0]) / 4 + 32
-    return jnp.stack([quantiles[0] - margin, quantiles[-1] + margin]) if dist.discrete else quantiles

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from jax_ell.distributions.candidate import Candidate, invert, prepare
+from jax_ell.distributions.candidate import Candidate, invert
+from jax_ell.distributions.preparation import prepare
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import eps
 from jax_ell.numerics.quadrature import tail_integral

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.candidate import prepare
 from jax_ell.distributions.layout import Layout
 from jax_ell.distributions.locate import LogDensity
+from jax_ell.distributions.preparation import prepare
 from jax_ell.numerics.batching import pad
 from jax_ell.numerics.boundary import Array, array_module, is_concrete
 

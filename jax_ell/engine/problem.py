@@ -10,7 +10,8 @@ import numpy as np
 from jax import lax
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.candidate import SPARE_KNOTS, Candidate, prepare
+from jax_ell.distributions.candidate import Candidate
+from jax_ell.distributions.preparation import SPARE_KNOTS, prepare
 from jax_ell.distributions.union import plain_family
 from jax_ell.losses.base import Loss
 from jax_ell.numerics.batching import in_chunks, take

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_ell.distributions.base import Distribution, show
-from jax_ell.distributions.candidate import SPARE_KNOTS, Candidate, elementwise, prepare
+from jax_ell.distributions.candidate import Candidate, elementwise
+from jax_ell.distributions.preparation import SPARE_KNOTS, prepare
 from jax_ell.distributions.union import as_model
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array, as_floats, compiled, is_concrete

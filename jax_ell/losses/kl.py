@@ -7,7 +7,8 @@ import numpy as np
 
 from jax_ell.distributions import pairs
 from jax_ell.distributions.base import Distribution, show
-from jax_ell.distributions.candidate import Candidate, prepare
+from jax_ell.distributions.candidate import Candidate
+from jax_ell.distributions.preparation import prepare
 from jax_ell.losses.base import SummedLoss, positive_constant
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import huge, log_ratio, ulp

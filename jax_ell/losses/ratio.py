@@ -15,7 +15,8 @@ from jax import lax
 
 from jax_ell.distributions import pairs
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.candidate import Candidate, prepare
+from jax_ell.distributions.candidate import Candidate
+from jax_ell.distributions.preparation import prepare
 from jax_ell.losses.base import SummedLoss
 from jax_ell.numerics.batching import power_of_two
 from jax_ell.numerics.boundary import Array

@@ -10,7 +10,8 @@ from jax import lax
 
 from jax_ell.distributions import pairs
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.candidate import Candidate, prepare
+from jax_ell.distributions.candidate import Candidate
+from jax_ell.distributions.preparation import prepare
 from jax_ell.distributions.union import families
 from jax_ell.losses.base import SummedLoss
 from jax_ell.numerics.batching import take

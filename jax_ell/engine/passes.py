@@ -1,0 +1,182 @@
+"""One pass of the search: which pairs it tries, what they show, and who is left.
+
+Candidates are named by their position in the lattice. The three kinds of pass share one loop and one
+call of T, which keeps compilation short, and no `cond`, which keeps `vmap` fast:
+
+- WALK moves one leader towards a good start, by challengers at every distance.
+- ROW computes the leader's full row.
+- SIFT tries a few challengers against everyone in the pool, nearest first.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+
+from jax_ell.engine.lattice import MOVES, Lattice
+from jax_ell.numerics.batching import take
+from jax_ell.numerics.boundary import Array
+
+WALK, ROW, SIFT, DONE = range(4)
+VETERANS = 16
+_NOBODY = 2**31 - 1
+
+
+class Evidence(NamedTuple):
+    """For each position, a lower bound on its criterion and the challenger that gave it."""
+
+    bound: Array
+    rival: Array
+    pairs: Array
+    sound: Array
+
+
+class Pick(NamedTuple):
+    """A running maximum, with the lowest index that attains it and that candidate's position."""
+
+    value: Array
+    index: Array
+    position: Array
+
+    @staticmethod
+    def nothing() -> "Pick":
+        return Pick(jnp.asarray(-jnp.inf, float), jnp.int32(_NOBODY), jnp.int32(0))
+
+    def where(self, condition: Array, otherwise: "Pick") -> "Pick":
+        return Pick(*(jnp.where(condition, mine, other) for mine, other in zip(self, otherwise, strict=True)))
+
+    def updated(self, values: Array, indices: Array, positions: Array) -> "Pick":
+        values, indices, positions = (
+            jnp.append(new, old) for new, old in zip((values, indices, positions), self, strict=True)
+        )
+        k = jnp.argmin(jnp.where(values == values.max(), indices, _NOBODY))
+        return Pick(values[k], indices[k], positions[k])
+
+
+class State(NamedTuple):
+    evidence: Evidence
+    pool: Array
+    pool_size: Array
+    kind: Array
+    leader: Array
+    # The next move of this kind of pass, and how many each row tries.
+    turn: Array
+    width: Array
+    # Pairs sifted since the pool last halved, and its size then.
+    stalled: Array
+    stalled_at: Array
+    # The walk's best stop, and the best full row with its strongest challenger. Values are negated.
+    start: Pick
+    best: Pick
+    challenger: Pick
+    # The strongest challengers of recent passes, newest first.
+    veterans: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Passes:
+    """What stays fixed during a search."""
+
+    statistic: Callable[[Array, Array], Array]
+    lattice: Lattice
+    count: Array
+    epsilon: Array
+    all_ties: Array
+    step: int
+
+    def _choose_pairs(self, state: State, rival: Array, slot: Array) -> tuple[Array, Array, Array]:
+        """The row and column of each slot of the pass, and the weight that the walk gives that move."""
+        lattice, count, step, size = self.lattice, self.count, self.step, len(self.lattice.order)
+        sifting = state.kind == SIFT
+        row = jnp.where(
+            sifting, take(state.pool, jnp.minimum(lax.div(slot, state.width), size - 1)), state.leader
+        )
+        attempt = lax.rem(slot, state.width)
+        turn = state.turn + attempt
+        family = (lattice.starts[1:] <= row[:, None]).sum(1, dtype=jnp.int32) * MOVES
+        move = family + (turn & (MOVES - 1))
+        far = take(lattice.far.ravel(), move)
+        near = take(lattice.near.ravel(), family + (jnp.where(turn < 4, turn, 3 + (turn >> 2)) & (MOVES - 1)))
+        veteran = take(state.veterans, (attempt >> 2) & (VETERANS - 1))
+        # After the four closest neighbours, sifting takes turns with places that have done well.
+        styles = (
+            row + near,
+            jnp.where(attempt < 4 * VETERANS, veteran, veteran + far),
+            take(rival, row) + far,
+            row + far,
+        )
+        style = jnp.where(sifting, jnp.where(turn < 4, 0, turn & 3), 3)
+        column = lax.select_n(style, *styles) % count
+        # For TV the strongest challenger is next door, so the walk favours long strides.
+        emphasis = jnp.where(state.kind == WALK, jnp.sqrt(take(lattice.lengths.ravel(), move)), 1.0)
+        # Each step of a row samples all of it, so that a losing leader is found out early.
+        steps = -(-count // step)
+        scattered = ((slot & (step - 1) & -8) * steps) + 8 * (slot // step) + (slot & 7)
+        return (
+            row,
+            jnp.where(state.kind == ROW, jnp.where(scattered < count, scattered, row), column),
+            emphasis,
+        )
+
+    def evaluate(self, state: State, total: Array) -> tuple[Evidence, Pick]:
+        """Compute the first `total` pairs of the pass, and find the strongest challenger among them."""
+        order, size, slots = (
+            self.lattice.order,
+            len(self.lattice.order),
+            jnp.arange(self.step, dtype=jnp.int32),
+        )
+
+        def advance(carry: tuple[Array, Evidence, Pick]) -> tuple[Array, Evidence, Pick]:
+            done, known, strongest = carry
+            wanted = (done + slots < total) | (state.kind == ROW)
+            row, column, emphasis = self._choose_pairs(state, known.rival, done + slots)
+            column = jnp.where(wanted, column, row)
+            index = take(order, column)
+            values = self.statistic(take(order, row), index)
+            sound = known.sound & ~jnp.isnan(values).any()
+
+            sides, rivals, lows = (
+                jnp.append(row, column),
+                jnp.append(column, row),
+                jnp.append(values, -values),
+            )
+            bound = known.bound.at[sides].max(lows, mode="promise_in_bounds")
+            raised = (lows > 0) & (lows == take(bound, sides))
+            rival = known.rival.at[jnp.where(raised, sides, size)].set(rivals, mode="drop")
+            known = Evidence(bound, rival, known.pairs + (row != column).sum(), sound)
+            return done + self.step, known, strongest.updated(values * emphasis, index, column)
+
+        def unfinished(carry: tuple[Array, Evidence, Pick]) -> Array:
+            lost = (state.kind == ROW) & (
+                take(carry[1].bound, state.leader) > self.epsilon - state.best.value
+            )
+            return (carry[0] < total) & ~lost
+
+        return lax.while_loop(unfinished, advance, (jnp.int32(0), state.evidence, Pick.nothing()))[1:]
+
+    def prune(self, state: State, total: Array) -> tuple[Array, Array, Pick]:
+        """Drop who can no longer win from the first `total` of the pool, and find the lowest bound left."""
+        order, size, slots = (
+            self.lattice.order,
+            len(self.lattice.order),
+            jnp.arange(self.step, dtype=jnp.int32),
+        )
+        limit = self.epsilon - state.best.value
+
+        def advance(carry: tuple[Array, Array, Array, Pick]) -> tuple[Array, Array, Array, Pick]:
+            done, kept, pool, lowest = carry
+            member = take(pool, jnp.minimum(done + slots, size - 1))
+            bound, index = take(state.evidence.bound, member), take(order, member)
+            alive = (bound < limit) | ((bound == limit) & (self.all_ties | (index < state.best.index)))
+            alive &= (done + slots < total) & ~((state.kind == ROW) & (member == state.leader))
+            place = kept + jnp.cumsum(alive, dtype=jnp.int32)
+            pool = pool.at[jnp.where(alive, place - 1, size)].set(member, mode="drop")
+            lowest = lowest.updated(
+                jnp.where(alive, -bound, -jnp.inf), jnp.where(alive, index, _NOBODY), member
+            )
+            return done + self.step, place[-1], pool, lowest
+
+        start = jnp.int32(0), jnp.int32(0), state.pool, Pick.nothing()
+        return lax.while_loop(lambda carry: carry[0] < total, advance, start)[1:]
