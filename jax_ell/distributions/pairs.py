@@ -111,7 +111,7 @@ def atom_sign(log_p: Array, log_q: Array) -> Array:
 
 def density_signs(p: "Candidate", q: "Candidate", reach: tuple[Array, Array] | None = None) -> SignPattern:
     """The sign of q − p wherever either has mass, and out to the two points `reach`."""
-    if type(p.dist) is type(q.dist) and p.dist.states("sign_against"):
+    if p.dist.states("sign_against"):
         return p.dist.sign_against(q.dist)
 
     def gap(x: Array) -> Array:

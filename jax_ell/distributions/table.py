@@ -103,5 +103,5 @@ def _tail_rule(log_prob: LogDensity, x: Array, centre: Array, low: Array, high: 
 
 
 def _add_up(terms: Array) -> Array:
-    """The sum over one rule's nodes. XLA's reduction is ten times slower on so short an axis."""
+    """The sum over one rule's nodes. XLA's reduction is slow on so short an axis."""
     return jnp.matmul(terms, np.ones(_ORDER), precision="highest")

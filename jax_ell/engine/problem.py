@@ -123,12 +123,10 @@ def _fingerprints(model: Distribution) -> Array:
     return ((words ^ (words >> 16)) * multipliers).sum(1, dtype=jnp.uint32)
 
 
-def run(
-    program: Callable[..., tuple[Any, Fault]], model: Distribution, *arguments: Any, **options: Any
-) -> Any:
+def run(function: Callable[..., tuple[Any, Fault]], model: Distribution, *arguments: Any) -> Any:
     """Call a compiled program, with more knots if the densities need them. Raise its fault, if concrete."""
     for spare in _ATTEMPTS if is_eager(model, arguments) else (SPARE_KNOTS,):
-        result, fault = program(model, *arguments, spare=spare, **options)
+        result, fault = function(model, *arguments, spare=spare)
         if not is_concrete(fault) or fault.status == Status.OK:
             return result
         if not (fault.status == Status.UNRESOLVED or (fault.status == Status.NOT_NORMALISED and spare == 0)):

@@ -61,7 +61,7 @@ def check_loss(loss: str | Loss, candidates: Any = None, *, key: Any = 0) -> Los
         candidates = Categorical(random.multinomial(points, random.dirichlet(np.full(4, 0.7), 64)) / points)
     model, _ = as_model(candidates)
     loss = as_loss(loss).for_model(model)
-    if loss.a0 is None or loss.a1 is None:
+    if not loss.has_bounds:
         raise ValueError(f"{type(loss).__name__} must set the constants a0 and a1")
     triples = random.integers(len(model), size=(_TRIALS, 3))
     # Condition (ii) is usually tightest when the truth is one of the two.

@@ -13,7 +13,7 @@ import numpy as np
 from jax_ell.distributions.base import Distribution, show
 from jax_ell.io import stored
 from jax_ell.losses.base import Loss
-from jax_ell.numerics.boundary import as_floats, is_concrete, is_eager
+from jax_ell.numerics.boundary import Array, as_floats, is_concrete, is_eager
 from jax_ell.numerics.status import Status
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def resolve(value: Any) -> Any:
 class Result(eqx.Module):
     """An immutable pytree. Under `vmap`, every field gains the mapped axis."""
 
+    status: eqx.AbstractVar[Array]
+
     def summary(self) -> dict[str, Any]:
         """The fields worth showing, by name."""
         raise NotImplementedError
@@ -59,7 +61,7 @@ class Result(eqx.Module):
         """One row, or one for each result under `vmap`. A distribution gives a column for each parameter."""
         import pandas as pd
 
-        batch = np.shape(self.status)  # type: ignore[attr-defined]
+        batch = np.shape(self.status)
         columns: dict[str, Any] = {}
         for name, value in self.summary().items():
             parts = {name: value}
@@ -79,13 +81,13 @@ class Result(eqx.Module):
         stored.write(path, jax.tree.map(resolve, self, is_leaf=lambda node: isinstance(node, Deferred)))
 
     def _shown(self) -> dict[str, Any]:
-        status = self.status  # type: ignore[attr-defined]
+        status = self.status
         faults = {Status(code).advice for code in np.ravel(status) if code} if is_concrete(status) else ()
         return self.summary() | ({"fault": "; ".join(sorted(faults))} if faults else {})
 
     def _require_one(self) -> None:
         """Refuse to draw a batch of results, or one that failed."""
-        status = self.status  # type: ignore[attr-defined]
+        status = self.status
         if np.ndim(status):
             raise ValueError("plot draws one result: take one out of the batch with jax.tree.map first")
         if status != Status.OK:

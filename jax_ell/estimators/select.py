@@ -74,7 +74,7 @@ class Selection(Result):
     @property
     def assumptions(self) -> str:
         """What `risk_bound` assumes."""
-        if self.loss.a0 is None or self.loss.a1 is None:
+        if not self.loss.has_bounds:
             return f"No bound applies: {type(self.loss).__name__} does not state its constants a0 and a1."
         if not np.all(self._constants_hold()):
             return f"No bound applies: it needs {self.loss.condition()}, and these candidates break that."

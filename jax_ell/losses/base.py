@@ -65,6 +65,11 @@ class Loss(eqx.Module):
         """For a loss with a constant that the user states: the length that φ needs for this pair, not 1."""
         return jnp.ones(())
 
+    @property
+    def has_bounds(self) -> bool:
+        """Whether the loss states the two constants that every bound needs."""
+        return self.a0 is not None and self.a1 is not None
+
     def condition(self) -> str:
         """What the bounds assume of this loss's own constants, if anything."""
         return ""

@@ -11,7 +11,7 @@ STRETCH_TOLERANCE = 1e-3
 
 def error_bound(loss: Loss, n: Array, distance: Array, radius: Array, stretch: Array) -> Array:
     """The chance that the test errs, when the truth is within `radius` of one of two `distance` apart."""
-    if loss.a0 is None or loss.a1 is None:
+    if not loss.has_bounds:
         return jnp.ones(())
     far = loss.separation(distance, radius, stretch)
     margin = jnp.maximum(loss.a1 * far - loss.a0 * radius, 0.0)
@@ -26,7 +26,7 @@ def error_bound(loss: Loss, n: Array, distance: Array, radius: Array, stretch: A
 @compiled
 def risk_bound(loss: Loss, n: Array, candidates: Array, epsilon: Array, level: Array, misfit: Array) -> Array:
     """With probability `level`, the estimate's loss to the truth is at most this: a union bound."""
-    if loss.a0 is None or loss.a1 is None:
+    if not loss.has_bounds:
         return jnp.asarray(jnp.inf)
     complexity = jnp.log(candidates) - jnp.log1p(-level)
     ratio = loss.a0 / loss.a1
