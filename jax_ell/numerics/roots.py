@@ -72,7 +72,9 @@ def solve(f: Callable[[Array], Array], left: Array, right: Array, f_left: Array,
     a, b, f_a, f_b, _, steps = lax.while_loop(unfinished, narrow, start)
     refined = (steps > 0) & (is_root(f_a, f_b) | (crosses & (f_a == 0)))
     point = computed_once(jnp.where(refined, a + (b - a) * divide(f_a, f_a - f_b), jnp.maximum(a, b)))
-    noise = width * jnp.minimum(divide(256 * eps(), jnp.abs(f_right - f_left)), 1e-9)
+    # Next to a pole at 0 the bracket spans orders of magnitude, and the root is known relative to its own.
+    span = jnp.where(jnp.sign(left) * jnp.sign(right) > 0, jnp.minimum(width, 64 * jnp.abs(point)), width)
+    noise = span * jnp.minimum(divide(256 * eps(), jnp.abs(f_right - f_left)), 1e-9)
     return Change(point, jnp.where(refined, ulp(point) + noise, 0.0), before, after)
 
 
