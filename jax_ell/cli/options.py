@@ -16,6 +16,7 @@ FAMILIES = {
     if isinstance(family, type)
     and issubclass(family, ell.Distribution)
     and {declaration.rank for declaration in declarations(family).values()} == {0}
+    and family is not ell.Shifted
 }
 AXIS_FORMS = "NAME=LOW:HIGH:COUNT, NAME=LOW:HIGH:COUNT:log, or NAME=VALUE[,VALUE...]"
 

@@ -2,25 +2,38 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jax_ell.distributions import derived
 from jax_ell.distributions.broadcasting import public_method
 from jax_ell.distributions.layout import Layout
 from jax_ell.distributions.locate import LogDensity
-from jax_ell.distributions.parameters import declarations
+from jax_ell.distributions.parameters import declarations, distribution
 from jax_ell.distributions.preparation import plan_layout
 from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete
 from jax_ell.numerics.roots import SignPattern
+from jax_ell.numerics.sample import Sample
+from jax_ell.numerics.summary import Summary
 
 _FORMULAS = ("log_prob", "cdf", "quantile", "mean", "std", "sample")
-_SHORTCUTS = (*_FORMULAS[1:], "knots", "sign_against", "plain", "stepped", "slow_cdf")
+_SHORTCUTS = (
+    *_FORMULAS[1:],
+    "knots",
+    "sign_against",
+    "turning_atom",
+    "guesses",
+    "plain",
+    "stepped",
+    "slow_cdf",
+    "consistent_guess",
+    "saturated",
+)
 
 
 class Distribution(eqx.Module):
@@ -51,6 +64,10 @@ class Distribution(eqx.Module):
     slow_cdf: ClassVar[bool] = False
     # The tests hold the family's knots to its density, so that no call has to.
     vetted: ClassVar[bool] = False
+    # The family's one guess is robust and tends to the truth, so it needs no pilot fit.
+    consistent_guess: ClassVar[bool] = False
+    # The family can match any frequencies, and its one guess does.
+    saturated: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -94,6 +111,30 @@ class Distribution(eqx.Module):
         """A shortcut: the sign of `other`'s density minus this one's."""
         raise NotImplementedError
 
+    def turning_atom(self, other: Self) -> Array:
+        """A shortcut on the integers: the ratio to `other` is monotone on each side of this atom."""
+        raise NotImplementedError
+
+    @classmethod
+    def outline(cls, sample: Sample | None, fixed: dict[str, Any]) -> tuple[dict[str, int], dict[str, Array]]:
+        """For `fit`: each vector parameter's length, and values to hold.
+
+        Further keywords become those of `fit`. `sample` is None in a trace.
+        """
+        return {}, {}
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        """A shortcut for `fit`: starting values for some or all of the parameters."""
+        return [{}]
+
+    def settled(self, free: tuple[str, ...]) -> dict[str, Array]:
+        """For `fit`: free parameters, corrected so as to meet the joint constraints."""
+        return {}
+
+    def ordered(self) -> dict[str, Array]:
+        """For `fit`: parameters that describe the same distribution in the conventional order."""
+        return {}
+
     def _missing_log_prob(self, x: Array) -> Array:
         raise NotImplementedError(f"{type(self).__name__} must define log_prob")
 
@@ -108,10 +149,9 @@ class Distribution(eqx.Module):
         """The method `name` for one candidate and one point, without checks or broadcasting."""
         return functools.partial(getattr(type(self), name).formula, self)
 
-    @classmethod
-    def states(cls, name: str) -> bool:
+    def states(self, name: str) -> bool:
         """Whether the family has its own `name`, rather than the general one."""
-        return getattr(cls, name) is not getattr(Distribution, name)
+        return getattr(type(self), name) is not getattr(Distribution, name)
 
     @property
     def has_fast_cdf(self) -> bool:
@@ -122,7 +162,7 @@ class Distribution(eqx.Module):
 
     def is_valid(self) -> Array:
         """Whether each candidate's parameters meet their constraints."""
-        return functools.reduce(jnp.logical_and, [holds for _, holds, _ in self._rules()], jnp.asarray(True))
+        return functools.reduce(operator.and_, [holds for _, holds, _ in self._rules()], np.True_)
 
     @property
     def family(self) -> Any:
@@ -136,6 +176,8 @@ class Distribution(eqx.Module):
     @property
     def batch_shape(self) -> tuple[int, ...]:
         name, declaration = next(iter(declarations(self).items()))
+        if declaration.constraint is distribution:
+            return getattr(self, name).batch_shape
         shape = np.shape(getattr(self, name))
         return shape[: len(shape) - declaration.rank]
 
@@ -163,21 +205,31 @@ class Distribution(eqx.Module):
 
     def _broadcast_parameters(self) -> None:
         family, declared = type(self).__name__, declarations(self)
-        values = {name: as_floats(getattr(self, name), f"{family}: {name}") for name in declared}
-        batches = {}
-        for name, value in values.items():
-            if value.ndim < declared[name].rank:
-                raise ValueError(
-                    f"{family}: {name} needs {declared[name].rank} axes, got shape {value.shape}"
-                )
-            batches[name] = value.shape[: value.ndim - declared[name].rank]
+        values, batches = {}, {}
+        for name, (constraint, rank) in declared.items():
+            value = getattr(self, name)
+            if constraint is distribution:
+                if not isinstance(value, Distribution):
+                    raise ValueError(
+                        f"{family}: {name} must be a distribution such as Uniform(0, 1), got {value!r}"
+                    )
+                values[name], batches[name] = value, value.batch_shape
+                continue
+            values[name] = value = as_floats(value, f"{family}: {name}")
+            if value.ndim < rank:
+                raise ValueError(f"{family}: {name} needs {rank} axes, got shape {value.shape}")
+            batches[name] = value.shape[: value.ndim - rank]
         try:
             batch = np.broadcast_shapes(*batches.values())
         except ValueError:
             raise ValueError(f"{family}: the candidate shapes {batches} do not broadcast together") from None
+
+        def widen(leaf: Array, batch_rank: int) -> Array:
+            return array_module(leaf).broadcast_to(leaf, batch + leaf.shape[batch_rank:])[()]
+
         for name, value in values.items():
-            shape = batch + value.shape[len(batches[name]) :]
-            object.__setattr__(self, name, array_module(value).broadcast_to(value, shape)[()])
+            widened = jax.tree.map(functools.partial(widen, batch_rank=len(batches[name])), value)
+            object.__setattr__(self, name, widened)
 
     def _rules(self) -> Iterator[tuple[str, Array, str]]:
         batch_rank = len(self.batch_shape)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jax_ell.numerics.boundary import Array, as_floats, broadcasting, compiled, is_concrete, is_eager
+from jax_ell.numerics.boundary import Array, as_floats, as_key, broadcasting, compiled, is_concrete, is_eager
 
 if TYPE_CHECKING:
     from jax_ell.distributions.base import Distribution
@@ -74,9 +74,7 @@ def _sampler(formula: Formula) -> Formula:
     drawn = compiled(draw, static=("shape",))
 
     def method(self: "Distribution", key: Any = 0, shape: int | tuple[int, ...] = ()) -> Array:
-        if jnp.ndim(key) == 0 and jnp.issubdtype(jnp.result_type(key), jnp.integer):
-            key = jax.random.key(key)
-        return drawn(self, key, shape=tuple(int(size) for size in np.atleast_1d(shape)))
+        return drawn(self, as_key(key), shape=tuple(int(size) for size in np.atleast_1d(shape)))
 
     return method
 

@@ -1,6 +1,6 @@
 """Families on the integers 0, 1, 2, …"""
 
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,10 +15,17 @@ from jax_ell.distributions.parameters import (
     positive_fraction,
     probability,
     simplex,
+    whole_option,
 )
 from jax_ell.distributions.saddle import log_binomial, log_poisson
 from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.floats import divide
 from jax_ell.numerics.ordering import count_below
+from jax_ell.numerics.sample import Sample
+from jax_ell.numerics.summary import NORMAL_MAD, Summary
+
+# Unless told otherwise, `fit` takes larger values for outliers and not for categories.
+_MOST_CATEGORIES = 1024
 
 
 def _bulk(dist: Distribution, margin: Array) -> Array:
@@ -38,6 +45,7 @@ class Poisson(_OnCounts):
     """The Poisson distribution with mean `rate`."""
 
     rate: Array = parameter(non_negative)
+    consistent_guess: ClassVar[bool] = True
 
     def log_prob(self, x: Array) -> Array:
         return log_poisson(x, self.rate)
@@ -53,6 +61,9 @@ class Poisson(_OnCounts):
 
     def knots(self) -> Array:
         return _bulk(self, 9)
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"rate": jnp.maximum(data.median, 0.3)}]
 
 
 class Binomial(_OnCounts):
@@ -79,6 +90,11 @@ class Binomial(_OnCounts):
     def knots(self) -> Array:
         return _bulk(self, 9)
 
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        mean = jnp.maximum(data.median, 0.3)
+        trials = jnp.ceil(mean / np.linspace(0.1, 0.95, 18)) if "trials" in free else self.trials[None]
+        return [{"trials": each, "prob": jnp.minimum(mean / each, 0.99)} for each in trials]
+
 
 class NegativeBinomial(_OnCounts):
     """The number of failures before `size` successes, each with probability `prob`, as in R and SciPy."""
@@ -101,11 +117,22 @@ class NegativeBinomial(_OnCounts):
     def knots(self) -> Array:
         return _bulk(self, 20 / self.prob)
 
+    def turning_atom(self, other: Self) -> Array:
+        # From k to k + 1 the ratio is multiplied by (k + size)·(1 − prob) of one over that of the other.
+        gap = other.size * (1 - other.prob) - self.size * (1 - self.prob)
+        return jnp.maximum(jnp.ceil(divide(gap, other.prob - self.prob)), 0.0)
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        mean = jnp.maximum(data.median, 0.5)
+        prob = jnp.minimum(mean / (data.spread / NORMAL_MAD) ** 2, 0.8)
+        return [{"size": mean * prob / (1 - prob), "prob": prob}]
+
 
 class Categorical(_OnCounts):
     """The value k with probability `probs[k]`."""
 
     probs: Array = parameter(simplex, rank=1)
+    saturated: ClassVar[bool] = True
 
     def support(self) -> tuple[Array, Array]:
         return 0.0, self.probs.shape[-1] - 1.0
@@ -121,3 +148,25 @@ class Categorical(_OnCounts):
 
     def knots(self) -> Array:
         return jnp.array(self.support())
+
+    @classmethod
+    def outline(
+        cls, sample: Sample | None, fixed: dict[str, Any], categories: int | None = None
+    ) -> tuple[dict[str, int], dict[str, Array]]:
+        if categories is None:
+            if sample is None or np.average(sample.values >= _MOST_CATEGORIES, weights=sample.weights) > 0.1:
+                raise ValueError(
+                    f"in a trace, or with many values of {_MOST_CATEGORIES} or more, Categorical needs the "
+                    "number of its categories, as in categories=3"
+                )
+            x = sample.values
+            categories = int(x[(x == np.round(x)) & (x < _MOST_CATEGORIES)].max(initial=1)) + 1
+        return {"probs": whole_option("categories", categories)}, {}
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        values, size = data.sample.values, len(self.probs)
+        inside = (values >= 0) & (values < size) & (values == jnp.round(values))
+        counts = (
+            jnp.zeros(size).at[jnp.where(inside, values, 0).astype(int)].add(data.sample.weights * inside)
+        )
+        return [{"probs": counts / data.sample.total}]

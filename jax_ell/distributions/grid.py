@@ -4,6 +4,8 @@ import inspect
 import math
 from typing import Any, TypeVar
 
+import jax
+
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.parameters import declarations
 from jax_ell.numerics.boundary import array_module, as_floats
@@ -31,6 +33,9 @@ def grid(family: type[Family], **axes: Any) -> Family:
 
     values = {}
     for name in (name for name in axes if name in declared):
+        if isinstance(axes[name], Distribution):
+            values[name] = axes[name] if axes[name].batch_shape else axes[name][None]
+            continue
         axis, rank = as_floats(axes[name], name), declared[name].rank
         if axis.ndim not in (rank, rank + 1) or axis.size == 0:
             raise ValueError(
@@ -42,8 +47,11 @@ def grid(family: type[Family], **axes: Any) -> Family:
         raise ValueError(f"the grid has {math.prod(sizes):,} candidates; the limit is {MOST_CANDIDATES:,}")
 
     def spread(axis: Any, k: int) -> Any:
-        xp = array_module(axis)
-        repeated = xp.repeat(axis, math.prod(sizes[k + 1 :]), axis=0)
-        return xp.tile(repeated, (math.prod(sizes[:k]),) + (1,) * (axis.ndim - 1))
+        def spread_leaf(leaf: Any) -> Any:
+            xp = array_module(leaf)
+            repeated = xp.repeat(leaf, math.prod(sizes[k + 1 :]), axis=0)
+            return xp.tile(repeated, (math.prod(sizes[:k]),) + (1,) * (leaf.ndim - 1))
+
+        return jax.tree.map(spread_leaf, axis)
 
     return family(**(axes | {name: spread(axis, k) for k, (name, axis) in enumerate(values.items())}))

@@ -1,7 +1,7 @@
 """Families on the positive numbers."""
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from jax_ell.distributions.real_line import normal_cdf, normal_log_density
 from jax_ell.distributions.saddle import log_poisson
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import tiny, weighted
+from jax_ell.numerics.summary import NORMAL_MAD, Summary
 
 
 def _exponential_knots() -> np.ndarray:
@@ -29,6 +30,16 @@ def gamma_knots(shape: Array) -> Array:
     return jnp.maximum(jnp.maximum(central, lower), jnp.maximum(upper, tiny()))
 
 
+def _middle(data: Summary) -> Array:
+    """The median, or something of the data's size if that is not positive."""
+    return jnp.where(data.median > 0, data.median, data.spread)
+
+
+def _variation(data: Summary) -> Array:
+    """A robust deviation, relative to the middle."""
+    return data.spread / (NORMAL_MAD * _middle(data))
+
+
 class _OnHalfLine(Distribution):
     def support(self) -> tuple[Array, Array]:
         return 0.0, np.inf
@@ -38,6 +49,7 @@ class Exponential(_OnHalfLine):
     """The density rate · exp(−rate·x)."""
 
     rate: Array = parameter(positive)
+    consistent_guess: ClassVar[bool] = True
 
     def log_prob(self, x: Array) -> Array:
         return jnp.log(self.rate) - self.rate * x
@@ -56,6 +68,9 @@ class Exponential(_OnHalfLine):
 
     def knots(self) -> Array:
         return _exponential_knots() / self.rate
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"rate": math.log(2) / _middle(data)}]
 
 
 class Gamma(_OnHalfLine):
@@ -89,6 +104,9 @@ class Gamma(_OnHalfLine):
     def knots(self) -> Array:
         return gamma_knots(self.shape) / self.rate
 
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"shape": _variation(data) ** -2, "rate": _variation(data) ** -2 / _middle(data)}]
+
 
 class LogNormal(_OnHalfLine):
     """The distribution of exp(Normal(loc, scale))."""
@@ -113,6 +131,9 @@ class LogNormal(_OnHalfLine):
 
     def knots(self) -> Array:
         return jnp.exp(self.loc + self.scale * knot_scores())
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"loc": jnp.log(_middle(data)), "scale": _variation(data)}]
 
 
 class Weibull(_OnHalfLine):
@@ -143,11 +164,15 @@ class Weibull(_OnHalfLine):
     def knots(self) -> Array:
         return self.scale * jnp.exp(np.log(_exponential_knots()) / self.shape)
 
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"shape": 1 / _variation(data), "scale": _middle(data)}]
+
 
 class Rayleigh(_OnHalfLine):
     """The length of a two-dimensional normal vector whose coordinates have deviation `scale`."""
 
     scale: Array = parameter(positive)
+    consistent_guess: ClassVar[bool] = True
 
     def log_prob(self, x: Array) -> Array:
         z = x * (1 / self.scale)
@@ -168,12 +193,16 @@ class Rayleigh(_OnHalfLine):
     def knots(self) -> Array:
         return self.scale * np.sqrt(2 * _exponential_knots())
 
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"scale": _middle(data) / math.sqrt(math.log(4))}]
+
 
 class Maxwell(_OnHalfLine):
     """The length of a three-dimensional normal vector whose coordinates have deviation `scale`."""
 
     scale: Array = parameter(positive)
     slow_cdf: ClassVar[bool] = True
+    consistent_guess: ClassVar[bool] = True
 
     def log_prob(self, x: Array) -> Array:
         z = x * (1 / self.scale)
@@ -193,3 +222,6 @@ class Maxwell(_OnHalfLine):
 
     def knots(self) -> Array:
         return self.scale * jnp.sqrt(2 * gamma_knots(1.5))
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"scale": _middle(data) / 1.538}]

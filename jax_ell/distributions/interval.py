@@ -1,6 +1,6 @@
 """Families on a bounded interval."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,20 @@ from jax.scipy import special
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.half_line import gamma_knots
 from jax_ell.distributions.layout import knot_levels
-from jax_ell.distributions.parameters import SUM_TOLERANCE, increasing, non_negative, parameter, positive
+from jax_ell.distributions.parameters import (
+    SUM_TOLERANCE,
+    increasing,
+    non_negative,
+    parameter,
+    positive,
+    whole_option,
+)
 from jax_ell.distributions.saddle import log_binomial
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import divide, weighted
 from jax_ell.numerics.ordering import count_below
+from jax_ell.numerics.sample import Sample
+from jax_ell.numerics.summary import Summary
 
 
 class Uniform(Distribution):
@@ -24,6 +33,7 @@ class Uniform(Distribution):
     high: Array = parameter()
     plain: ClassVar[bool] = True
     stepped: ClassVar[bool] = True
+    consistent_guess: ClassVar[bool] = True
 
     def joint_constraints(self) -> list[tuple[str, Array, str]]:
         return [("high", self.high > self.low, "above low")]
@@ -48,6 +58,11 @@ class Uniform(Distribution):
 
     def knots(self) -> Array:
         return jnp.stack([self.low, (self.low + self.high) / 2, self.high])
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        low = data.median - 2 * data.spread if "low" in free else self.low
+        high = jnp.maximum(data.median, low) + 2 * data.spread if "high" in free else self.high
+        return [{"low": jnp.minimum(low, high - data.spread), "high": high}]
 
 
 class Beta(Distribution):
@@ -121,6 +136,7 @@ class Histogram(Distribution):
     heights: Array = parameter(non_negative, rank=1)
     plain: ClassVar[bool] = True
     stepped: ClassVar[bool] = True
+    saturated: ClassVar[bool] = True
 
     def joint_constraints(self) -> list[tuple[str, Array, str]]:
         bins = self.edges.shape[-1] - 1
@@ -158,6 +174,36 @@ class Histogram(Distribution):
 
     def knots(self) -> Array:
         return jnp.stack([self.edges[0], self.formula("quantile")(0.5), self.edges[-1]])
+
+    @classmethod
+    def outline(
+        cls, sample: Sample | None, fixed: dict[str, Any], bins: int | None = None
+    ) -> tuple[dict[str, int], dict[str, Array]]:
+        if "edges" in fixed:
+            return {
+                "heights": np.size(fixed["edges"]) - 1 if bins is None else whole_option("bins", bins)
+            }, {}
+        if sample is None:
+            raise ValueError("in a trace, Histogram needs its edges: pass fixed={'edges': ...}")
+        if bins is None:
+            bins = min(round(2 * max(sample.total, np.count_nonzero(sample.weights)) ** (1 / 3)), 256)
+        bins, x = whole_option("bins", bins), sample.values
+        lower, middle, upper = np.quantile(
+            x, [0.25, 0.5, 0.75], weights=sample.weights, method="inverted_cdf"
+        )
+        # The edges span the bulk alone, so that no outlier can stretch them.
+        sides = [side for side in (upper - middle, middle - lower) if side > 0]
+        bulk = x[np.abs(x - middle) <= 20 * min(sides, default=0)]
+        return {"heights": bins}, {"edges": np.histogram_bin_edges(bulk, bins)}
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        values, weights = data.sample.values, data.sample.weights
+        inside = (values >= self.edges[0]) & (values <= self.edges[-1])
+        counts = jnp.zeros(len(self.heights)).at[self._bin(values)].add(weights * inside)
+        return [{"heights": (counts / data.sample.total + 1e-12) / jnp.diff(self.edges)}]
+
+    def settled(self, free: tuple[str, ...]) -> dict[str, Array]:
+        return {"heights": self.heights / self._masses().sum()} if "heights" in free else {}
 
     def _bin(self, x: Array) -> Array:
         return len(self.heights) - 1 - count_below(-self.edges[-2:0:-1], -x)

@@ -109,6 +109,44 @@ def atom_sign(log_p: Array, log_q: Array) -> Array:
     return jnp.sign(log_ratio(log_p, log_q, 1e-12 + 64 * eps()))
 
 
+def atom_runs(p: "Candidate", q: "Candidate", reach: Array) -> tuple[Array, Array]:
+    """Given a `turning_atom`: where five runs of atoms start, up to `reach`, and q − p's sign on each."""
+    p, q, reach = lax.stop_gradient((p, q, reach))
+    bottom, top = p.dist.support()[0], jnp.maximum(extent(p, q)[1], jnp.floor(reach))
+    ends = jnp.stack([bottom, jnp.clip(p.dist.turning_atom(q.dist), bottom, top), top])
+
+    def sign(atoms: Array) -> Array:
+        return atom_sign(*jointly(lambda each: each.log_prob(atoms), p, q))
+
+    def middle(low: Array, high: Array) -> Array:
+        return jnp.floor(
+            jnp.where(high > 4 * low + 8, jnp.sqrt(low + 1) * jnp.sqrt(high), low / 2 + high / 2)
+        )
+
+    def unfinished(state: tuple[Array, ...]) -> Array:
+        low, high, _ = state
+        return ((middle(low, high) > low) & (middle(low, high) < high)).any()
+
+    def halve(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        low, high, high_sign = state
+        atoms = middle(low, high)
+        found = sign(atoms)
+        changed = found != signs[:2]
+        return (
+            jnp.where(changed, low, atoms),
+            jnp.where(changed, atoms, high),
+            jnp.where(changed, found, high_sign),
+        )
+
+    # On each side of the turn, find the first atom whose sign differs. It may be a tie.
+    signs = sign(ends)
+    start = jnp.where(signs[:2] == signs[1:], ends[1:], ends[:2]), ends[1:], signs[1:]
+    _, changes, first_signs = lax.while_loop(unfinished, halve, start)
+    after = jnp.minimum(changes + 1, jnp.array([changes[1], jnp.inf]))
+    starts = jnp.stack([bottom, changes[0], after[0], changes[1], after[1]])
+    return starts, jnp.stack([signs[0], first_signs[0], signs[1], first_signs[1], signs[2]])
+
+
 def density_signs(p: "Candidate", q: "Candidate", reach: tuple[Array, Array] | None = None) -> SignPattern:
     """The sign of q − p wherever either has mass, and out to the two points `reach`."""
     if p.dist.states("sign_against"):

@@ -1,6 +1,7 @@
 """How a family declares its parameters."""
 
 import dataclasses
+import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -33,6 +34,8 @@ increasing = Constraint(
     lambda value: real.holds(value).all(-1) & (value[..., 1:] > value[..., :-1]).all(-1),
     "finite and strictly increasing",
 )
+# A parameter that is itself a distribution.
+distribution = Constraint(lambda value: value.is_valid(), "a valid distribution")
 
 
 class Declaration(NamedTuple):
@@ -52,3 +55,9 @@ def declarations(family: Any) -> dict[str, Declaration]:
         for field in dataclasses.fields(family)
         if not field.metadata.get("static")
     }
+
+
+def whole_option(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}, got {value!r}")
+    return int(value)

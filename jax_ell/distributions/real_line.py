@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,13 @@ from jax.scipy import special, stats
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.layout import knot_levels, knot_scores
-from jax_ell.distributions.parameters import parameter, positive, positive_fraction, simplex
+from jax_ell.distributions.parameters import parameter, positive, positive_fraction, simplex, whole_option
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import bounded, divide, eps, huge, ulp
 from jax_ell.numerics.logarithm import log1p
 from jax_ell.numerics.roots import Change, SignPattern
+from jax_ell.numerics.sample import Sample
+from jax_ell.numerics.summary import NORMAL_MAD, Summary
 
 
 def normal_log_density(x: Array, loc: Array, scale: Array) -> Array:
@@ -35,6 +37,7 @@ class Normal(Distribution):
     loc: Array = parameter()
     scale: Array = parameter(positive)
     plain: ClassVar[bool] = True
+    consistent_guess: ClassVar[bool] = True
 
     def log_prob(self, x: Array) -> Array:
         return normal_log_density(x, self.loc, self.scale)
@@ -53,6 +56,9 @@ class Normal(Distribution):
 
     def knots(self) -> Array:
         return self.loc + self.scale * knot_scores()
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"loc": data.median, "scale": data.spread / NORMAL_MAD}]
 
     def sign_against(self, other: Self) -> SignPattern:
         # In this candidate's standard units, 2·log(q/p) = a·z² + 2b·z + c.
@@ -79,6 +85,7 @@ class Cauchy(Distribution):
 
     loc: Array = parameter()
     scale: Array = parameter(positive)
+    consistent_guess: ClassVar[bool] = True
 
     def log_prob(self, x: Array) -> Array:
         return -jnp.log(jnp.pi * self.scale) - log1p(((x - self.loc) * (1 / self.scale)) ** 2)
@@ -99,6 +106,9 @@ class Cauchy(Distribution):
     def knots(self) -> Array:
         return self.loc + self.scale * np.tan(np.pi * (knot_levels() - 0.5))
 
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"loc": data.median, "scale": data.spread}]
+
 
 class Laplace(Distribution):
     """The density exp(−|x − loc| / scale) / (2·scale)."""
@@ -106,6 +116,7 @@ class Laplace(Distribution):
     loc: Array = parameter()
     scale: Array = parameter(positive)
     plain: ClassVar[bool] = True
+    consistent_guess: ClassVar[bool] = True
 
     def breakpoints(self) -> Array:
         return self.loc
@@ -129,6 +140,9 @@ class Laplace(Distribution):
         return self.loc - self.scale * np.sign(knot_scores()) * np.log(
             2 * np.minimum(knot_levels(), knot_levels()[::-1])
         )
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"loc": data.median, "scale": data.spread / math.log(2)}]
 
 
 class StudentT(Distribution):
@@ -173,6 +187,9 @@ class StudentT(Distribution):
         growth = jnp.minimum(scores**2 / self.df, 0.8 * math.log(huge()))
         return self.loc + self.scale * np.sign(scores) * jnp.sqrt(self.df * jnp.expm1(growth) + (scores == 0))
 
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [{"df": 4.0, "loc": data.median, "scale": data.spread / 0.74}]
+
 
 class NormalMixture(Distribution):
     """A mixture of normals. The last axis of each parameter runs over the components."""
@@ -215,6 +232,32 @@ class NormalMixture(Distribution):
 
     def knots(self) -> Array:
         return jnp.sort((self.locs[:, None] + self.scales[:, None] * knot_scores()[None]).ravel())
+
+    @classmethod
+    def outline(
+        cls, sample: Sample | None, fixed: dict[str, Any], components: int | None = None
+    ) -> tuple[dict[str, int], dict[str, Array]]:
+        if components is None:
+            components = max(
+                (np.shape(value)[-1] for value in fixed.values() if np.ndim(value)), default=None
+            )
+        if components is None:
+            raise ValueError("NormalMixture needs the number of its components, as in components=2")
+        return dict.fromkeys(("weights", "locs", "scales"), whole_option("components", components)), {}
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        # Each guess cuts the data at other ranks, and puts one component on each part.
+        size = len(self.weights)
+        shares = np.random.default_rng(0).dirichlet(np.full(size, 1.5), 8 * size) * 0.9 + 0.1 / size
+        shares = np.concatenate([np.full((1, size), 1 / size), shares, shares[:, ::-1]])
+        levels = np.cumsum(shares, 1)[..., None] - shares[..., None] * np.array([0.75, 0.5, 0.25])
+        quartiles = data.quantile(levels)
+        scales = jnp.maximum(jnp.diff(quartiles).min(-1) / NORMAL_MAD, data.widths.min())
+        guesses = zip(shares, quartiles[..., 1], scales, strict=True)
+        return [{"weights": weights, "locs": locs, "scales": scales} for weights, locs, scales in guesses]
+
+    def ordered(self) -> dict[str, Array]:
+        return {name: value[jnp.argsort(self.locs)] for name, value in self.parameters.items()}
 
 
 class Cusp(Distribution):

@@ -38,6 +38,8 @@ class Loss(eqx.Module):
     a2: ClassVar[Any] = None
     # T reads the log-densities at the data and nothing else.
     needs_only_densities: ClassVar[bool] = False
+    # For continuous families, T takes a few binary searches and not a pass over the data.
+    searches_data: ClassVar[bool] = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

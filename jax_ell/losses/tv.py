@@ -20,12 +20,17 @@ class TV(SummedLoss):
 
     a0: ClassVar[float] = 3 / 2
     a1: ClassVar[float] = 1 / 2
+    searches_data: ClassVar[bool] = True
 
     def prepare(self, dist: Distribution, spare: int) -> Candidate:
         return prepare(dist, layout=not dist.states("sign_against"), table=not dist.has_fast_cdf, spare=spare)
 
-    def statistic(self, p: Candidate, q: Candidate, sample: Sample) -> Array:
-        votes, _, imbalance, noise = _contest(p, q, sample)
+    def digest(self, sample: Sample) -> tuple[Sample, Sample]:
+        return sample, sample.whole_numbers()
+
+    def statistic(self, p: Candidate, q: Candidate, digest: tuple[Sample, Sample]) -> Array:
+        sample = digest[0]
+        votes, _, imbalance, noise = _contest(p, q, digest[p.dist.discrete])
         return (votes - sample.total * tie_rounded(imbalance, noise)) / 2
 
     def distance(self, p: Candidate, q: Candidate) -> Array:
@@ -35,7 +40,9 @@ class TV(SummedLoss):
 def _contest(p: Candidate, q: Candidate, sample: Sample | None) -> tuple[Array, Array, Array, Array]:
     """Σ sign(q − p)(Xᵢ), the distance, Q(q>p) − P(p>q), and how far rounding may have moved the last."""
     if p.dist.discrete:
-        return _contest_on_atoms(p, q, sample)
+        # In float32 the incomplete beta function is less accurate than the sum.
+        by_runs = p.dist.states("turning_atom") and eps() < 1e-10
+        return (_contest_on_runs if by_runs else _contest_on_atoms)(p, q, sample)
     signs = pairs.density_signs(p, q, None if sample is None else (sample.values[0], sample.values[-1]))
 
     # Each sum starts as if the first sign held everywhere; a change corrects what lies beyond it.
@@ -71,6 +78,20 @@ def _contest(p: Candidate, q: Candidate, sample: Sample | None) -> tuple[Array, 
     whole, rest = (running[-1] for running in sample.running)
     votes = Mass(votes.whole + last.astype(jnp.int32) * whole, votes.rest + last * rest)
     return sample.weigh(votes), distance, imbalance, noise
+
+
+def _contest_on_runs(p: Candidate, q: Candidate, sample: Sample | None) -> tuple[Array, Array, Array, Array]:
+    starts, signs = pairs.atom_runs(p, q, jnp.zeros(()) if sample is None else sample.values[-1])
+    below = pairs.jointly(lambda each: each.cdf(starts[1:] - 1), p, q)
+    mass_p, mass_q = jnp.diff(below, prepend=0.0, append=1.0)
+    distance, imbalance = (
+        (signs * (mass_q - mass_p)).sum() / 2,
+        (signs * jnp.where(signs > 0, mass_q, mass_p)).sum(),
+    )
+    if sample is None:
+        return jnp.zeros(()), distance, imbalance, 1e-11
+    counts = jnp.diff(sample.weigh(sample.split(starts, 0.0)[0]), append=sample.total)
+    return (signs * counts).sum(), distance, imbalance, 1e-11
 
 
 def _contest_on_atoms(p: Candidate, q: Candidate, sample: Sample | None) -> tuple[Array, Array, Array, Array]:

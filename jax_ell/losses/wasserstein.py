@@ -51,6 +51,7 @@ class Wasserstein(SummedLoss):
 
     low: Array
     high: Array
+    searches_data = True
 
     def __init__(self, low: Any = None, high: Any = None) -> None:
         if (low is None) != (high is None):

@@ -59,6 +59,15 @@ def as_floats(value: Any, name: str) -> Array:
         raise ValueError(f"{name} must hold real numbers: {error}") from None
 
 
+def as_key(key: Any) -> Array:
+    """A JAX key, from one or from an integer."""
+    if isinstance(key, jax.Array) and not (key.ndim == 0 and jnp.issubdtype(key.dtype, jnp.integer)):
+        return key
+    if not isinstance(key, int | np.integer | np.ndarray | jax.Array):
+        raise ValueError(f"key must be a JAX key or an integer, got {key!r}")
+    return key if np.ndim(key) else jax.random.key(key)
+
+
 def broadcasting(function: Callable[..., Any]) -> Callable[..., Any]:
     """Let `function` promote ranks and dtypes as usual, however strict the caller is with their own code."""
 

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_ell.numerics.batching import bucket, pad, take
+from jax_ell.numerics.batching import bucket, take
 from jax_ell.numerics.boundary import Array, array_module, as_floats, broadcasting, is_concrete, is_eager
+from jax_ell.numerics.floats import eps
 from jax_ell.numerics.ordering import count_below
 from jax_ell.numerics.status import Status, first_fault, unless
 
@@ -44,6 +45,37 @@ class Sample(NamedTuple):
     def weigh(self, mass: Mass) -> Array:
         return mass.whole.astype(float) * self.unit + mass.rest
 
+    def ranks(self, level: Array) -> Array:
+        """The first and the last index that are a quantile at each level, stacked."""
+        margin = 4 * eps() * self.total
+        targets = jnp.clip(level * self.total, 2 * margin, self.total - 2 * margin)
+        running = self.weigh(self.running)[1:]
+        return jnp.minimum(
+            count_below(running, jnp.stack([targets - margin, targets + margin])), len(running) - 1
+        )
+
+    def quantile(self, level: Array) -> Array:
+        return take(self.values, self.ranks(level)).mean(0)
+
+    def extremes(self) -> tuple[Array, Array]:
+        """The least and the greatest value that has weight."""
+        held = self.weights > 0
+        return jnp.where(held, self.values, jnp.inf).min(), jnp.where(held, self.values, -jnp.inf).max()
+
+    def whole_numbers(self) -> "Sample":
+        """The sample without weight on any other values."""
+        weights = self.weights * (self.values == jnp.round(self.values))
+        return _arrange(self.values, weights, len(self.values), self.status)
+
+    def thinned(self) -> "Sample":
+        """At most `BLOCK` of the values, closer in the tails, with a CDF within 0.0004 of this one's."""
+        if len(self.values) <= BLOCK:
+            return self
+        levels = np.sin(np.linspace(0, np.pi / 2, 2 * BLOCK + 1)) ** 2
+        lower, upper = take(self.values, self.ranks(levels[1::2]))
+        values = jnp.where(levels[1::2] < 0.5, lower, upper)
+        return _arrange(values, self.total * np.diff(levels[::2]), BLOCK, self.status)
+
     def sum_blocks(self, function: Callable[[Array, Array], Any]) -> Any:
         """Add `function(values, weights)` over blocks of observations, so that memory ignores n."""
         if len(self.values) <= BLOCK:
@@ -70,16 +102,16 @@ def as_sample(x: Any, weights: Any = None, nan_policy: str = "raise") -> Sample:
     """Check a user's data and weights, and arrange them."""
     if nan_policy not in ("raise", "omit"):
         raise ValueError(f"nan_policy must be 'raise' or 'omit', got {nan_policy!r}")
-    x = _as_vector(x, "x")
+    x = as_vector(x, "x")
     if len(x) == 0:
         raise ValueError("x is empty: at least one observation is needed")
     if weights is not None:
-        weights = _as_vector(weights, "weights")
+        weights = as_vector(weights, "weights")
         if weights.shape != x.shape:
             raise ValueError(f"weights has {len(weights)} entries but x has {len(x)}")
 
     xp = array_module(x)
-    usable = xp.isfinite(x) | (xp.isnan(x) & (nan_policy == "omit"))
+    usable = ~xp.isinf(x) if nan_policy == "omit" else xp.isfinite(x)
     _require(usable, x, "x", "must be finite (nan_policy='omit' skips NaN)")
     if weights is not None:
         _require((weights >= 0) & (weights < np.inf), weights, "weights", "must be finite and non-negative")
@@ -94,7 +126,14 @@ def as_sample(x: Any, weights: Any = None, nan_policy: str = "raise") -> Sample:
         unless(sound_weights & jnp.any(weights > 0), Status.BAD_WEIGHTS),
     )
     x = jnp.where(jnp.isfinite(x), x, jnp.max(jnp.where(jnp.isfinite(x), x, -jnp.inf)))
-    return _arrange(*lax.sort_key_val(x, weights), bucket(len(x), 128), status)
+    # Under a `vmap` over weights alone, this sorts once.
+    x, weights = take((x, weights), jnp.argsort(x))
+    return _arrange(x, weights, bucket(len(x), 128), status)
+
+
+def one_observation(weights: Array) -> Array:
+    """The weight that counts as one. Weights that average less are relative, and do not shrink the sample."""
+    return array_module(weights).minimum(weights.sum() / (weights > 0).sum(), 1.0)
 
 
 def single(x: Array) -> Sample:
@@ -102,8 +141,9 @@ def single(x: Array) -> Sample:
     return _arrange(jnp.reshape(x, 1), jnp.ones(1), 1, Status.OK)
 
 
-def _as_vector(value: Any, name: str) -> Array:
-    array = as_floats(value, name)
+def as_vector(value: Any, name: str) -> Array:
+    """`value` as a vector of floats, which may be the caller's own array."""
+    array = value if type(value) is np.ndarray and value.dtype == np.float64 else as_floats(value, name)
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
     if array.ndim != 1:
@@ -122,26 +162,47 @@ def _distinct(x: np.ndarray, weights: np.ndarray | None) -> Sample:
     kept = ~np.isnan(x) if weights is None else ~np.isnan(x) & (weights > 0)
     if not kept.any():
         raise ValueError("x is empty once NaN and observations of zero weight are left out")
+    x = x if kept.all() else x[kept]
     # Inside a float32 trace, values that are about to round together must merge here.
-    x = x[kept] if is_eager() else x[kept].astype(jnp.result_type(float))
+    x = x if is_eager() else x.astype(jnp.result_type(float))
     if weights is None:
-        values, totals = np.unique(x, return_counts=True)
+        values, totals = np.sort(x), np.ones(len(x))
     else:
-        values, inverse = np.unique(x, return_inverse=True)
-        totals = np.bincount(inverse, weights[kept])
-    return _arrange(values, totals.astype(np.float64), bucket(len(values), 128), Status.OK)
+        order = np.argsort(x)
+        values, totals = x[order], weights[kept][order]
+    fresh = np.append(True, values[1:] != values[:-1])
+    if not fresh.all():
+        values, totals = values[fresh], np.add.reduceat(totals, np.flatnonzero(fresh))
+    return _arrange(values, totals, bucket(len(values), 128), Status.OK)
 
 
 def _arrange(values: Array, weights: Array, size: int, status: Array) -> Sample:
     xp = array_module(values, weights)
     # Two bits of the int32 are left free for signed sums of masses.
     unit = xp.ldexp(1.0, xp.frexp(weights.sum())[1] - 28)
-    whole = (weights / unit).astype("i4")
-    sums = [xp.cumsum(whole, dtype="i4"), xp.cumsum(weights - whole * unit)]
-    if xp is not np:
+    rest = weights / unit
+    whole = rest.astype("i4")
+    rest -= whole
+    rest *= unit
+    if xp is np:
+        sums = [np.cumsum(part, dtype=part.dtype, out=part) for part in (whole, rest)]
+    else:
         # A trace cannot merge equal values, so each takes the total at the end of its run.
-        sums = [part[jnp.searchsorted(values, values, side="right") - 1] for part in sums]
-    running = Mass(*(pad(xp.pad(part, (1, 0)), size + 1) for part in sums))
+        ends = jnp.searchsorted(values, values, side="right") - 1
+        sums = [jnp.cumsum(part, dtype=part.dtype)[ends] for part in (whole, rest)]
+    running = Mass(*(_padded(part, 1, size + 1, part[-1]) for part in sums))
     total = running.whole[-1] * unit + running.rest[-1]
-    weights = xp.pad(weights, (0, size - len(values)))
-    return Sample(pad(values, size), weights, running, unit, total, xp.asarray(status, "i4"))
+    values, weights = _padded(values, 0, size, values[-1]), _padded(weights, 0, size, 0.0)
+    return Sample(values, weights, running, unit, total, xp.asarray(status, "i4"))
+
+
+def _padded(array: Array, zeros: int, size: int, fill: Array) -> Array:
+    """`zeros` zeros, the array, and then `fill` up to `size`."""
+    end = zeros + len(array)
+    if not isinstance(array, np.ndarray):
+        return jnp.pad(array, (zeros, size - end), constant_values=(0, fill))
+    # A CPU program reads an array in place if it starts on a 64-byte boundary, and otherwise copies it.
+    buffer = np.empty(size + 64, array.dtype)
+    padded = buffer[-buffer.ctypes.data % 64 // array.itemsize :][:size]
+    padded[:zeros], padded[zeros:end], padded[end:] = 0, array, fill
+    return padded

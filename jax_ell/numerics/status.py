@@ -8,7 +8,11 @@ from jax_ell.numerics.boundary import Array
 
 
 class Status(enum.IntEnum):
-    """The outcome of a call. An eager call raises instead; a traced one returns NaN and this code."""
+    """The outcome of a call.
+
+    On a fault, an eager call raises and a traced one returns NaN. From `MOSTLY_TIED` on, a code is a
+    warning, and comes with an estimate.
+    """
 
     OK = 0
     BAD_DATA = 1
@@ -21,10 +25,22 @@ class Status(enum.IntEnum):
     UNRESOLVED = 8
     NOT_NORMALISED = 9
     NAN_STATISTIC = 10
+    OFF_SUPPORT = 11
+    MOSTLY_TIED = 32
+    COLLAPSED = 33
+    AT_BOUND = 34
+    NOT_CONVERGED = 35
+    POOR_FIT = 36
+    FAILED_REPLICATES = 37
 
     @property
     def advice(self) -> str:
         return _ADVICE[self]
+
+    def __repr__(self) -> str:
+        return self.name if self is Status.OK else f"{self.name}: {self.advice}"
+
+    __str__ = __repr__
 
 
 _ADVICE = {
@@ -51,7 +67,29 @@ _ADVICE = {
         "and list any narrow, isolated mode in breakpoints()"
     ),
     Status.NAN_STATISTIC: "the loss gave NaN for a pair of candidates: check its formula",
+    Status.OFF_SUPPORT: (
+        "the family gives no probability to any of the data: check their sign and range, "
+        "that counts are whole numbers, and the values in fixed and bounds"
+    ),
+    Status.MOSTLY_TIED: (
+        "over half the weight is on one value, so the data hardly determine the spread: "
+        "fix the scale, or use a discrete family"
+    ),
+    Status.COLLAPSED: (
+        "the density collapsed onto a single value: give its scale a lower bound, or use fewer components"
+    ),
+    Status.AT_BOUND: "a parameter is at a bound or at the end of its range: widen the bounds, or fix it",
+    Status.NOT_CONVERGED: (
+        "the search did not converge: pass the estimate back as the family to continue from it, "
+        "or fix or bound the parameters that the data do not determine"
+    ),
+    Status.POOR_FIT: "the family explains no more than about half of the data: try another, or a mixture",
+    Status.FAILED_REPLICATES: "many replicates gave NaN, so the interval may be wrong: try a simpler model",
 }
+
+
+def is_fault(status: Array) -> Array:
+    return (status != Status.OK) & (status < Status.MOSTLY_TIED)
 
 
 def unless(condition: Array, status: Status) -> Array:
@@ -66,6 +104,6 @@ def first_fault(*codes: Array) -> Array:
 
 
 def void_on_fault(status: Array, value: Array) -> Array:
-    """NaN in place of a float, and -1 in place of an index, unless `status` is OK."""
+    """NaN in place of a float, and -1 in place of an index, if `status` is a fault."""
     blank = jnp.nan if jnp.issubdtype(jnp.result_type(value), jnp.floating) else -1
-    return jnp.where(status == Status.OK, value, blank)
+    return jnp.where(is_fault(status), blank, value)
