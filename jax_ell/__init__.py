@@ -1,5 +1,6 @@
 """Robust estimation in JAX: Baraud's ℓ-estimators."""
 
+from jax_ell.distributions.adapter import adapt
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.discrete import Binomial, Categorical, NegativeBinomial, Poisson
 from jax_ell.distributions.grid import grid
@@ -17,10 +18,14 @@ from jax_ell.distributions.parameters import (
     simplex,
 )
 from jax_ell.distributions.real_line import Cauchy, Cusp, Laplace, Normal, NormalMixture, StudentT
+from jax_ell.distributions.shifted import Shifted
+from jax_ell.estimators.bootstrap import Interval, bootstrap
 from jax_ell.estimators.check import LossCheck, check_loss
 from jax_ell.estimators.compare import Comparison, compare
+from jax_ell.estimators.fit import Fit, fit
 from jax_ell.estimators.matrices import criterion, distance, pairwise
 from jax_ell.estimators.result import load
+from jax_ell.estimators.reweight import Reweighted, reweight
 from jax_ell.estimators.select import Selection, select
 from jax_ell.io.reader import read
 from jax_ell.losses.base import Loss
@@ -47,9 +52,11 @@ __all__ = [
     "Cusp",
     "Distribution",
     "Exponential",
+    "Fit",
     "Gamma",
     "Hellinger",
     "Histogram",
+    "Interval",
     "Laplace",
     "LogNormal",
     "Loss",
@@ -62,19 +69,24 @@ __all__ = [
     "Poisson",
     "Power",
     "Rayleigh",
+    "Reweighted",
     "Rho",
     "Selection",
+    "Shifted",
     "Status",
     "StudentT",
     "Uniform",
     "VariationalLoss",
     "Wasserstein",
     "Weibull",
+    "adapt",
+    "bootstrap",
     "check_loss",
     "compare",
     "count",
     "criterion",
     "distance",
+    "fit",
     "grid",
     "increasing",
     "load",
@@ -85,6 +97,7 @@ __all__ = [
     "probability",
     "read",
     "real",
+    "reweight",
     "select",
     "simplex",
 ]

@@ -18,7 +18,7 @@ from jax_ell.numerics.batching import in_chunks, take
 from jax_ell.numerics.boundary import Array, compiled, is_concrete, is_eager
 from jax_ell.numerics.floats import computed_once
 from jax_ell.numerics.sample import BLOCK, Sample
-from jax_ell.numerics.status import Status, first_fault, unless
+from jax_ell.numerics.status import Status, first_fault, is_fault, unless
 
 # Spare knots to try in turn: few densities need any, and each costs time. A trace cannot retry.
 _ATTEMPTS = (0, SPARE_KNOTS, 256)
@@ -68,12 +68,7 @@ class Problem(NamedTuple):
 
     def over_pairs(self, function: OfPair, rows: Array, columns: Array) -> Array:
         """`function` for each pair of indices, and 0 where the two candidates are the same."""
-
-        def unless_twins(p: Candidate, q: Candidate) -> Array:
-            equal = jax.tree.map(lambda first, second: jnp.all(first == second), p.dist, q.dist)
-            return jnp.where(jax.tree.reduce(jnp.logical_and, equal), 0.0, function(p, q))
-
-        return jax.vmap(unless_twins)(take(self.candidates, rows), take(self.candidates, columns))
+        return jax.vmap(unless_twins(function))(take(self.candidates, rows), take(self.candidates, columns))
 
     @property
     def size(self) -> int:
@@ -86,22 +81,36 @@ class Problem(NamedTuple):
         return int(2 ** np.clip(np.floor(np.log2(_STEP_BUDGET / (16 * width))), 4, 12))
 
 
+def unless_twins(function: OfPair) -> OfPair:
+    """`function`, or 0 where the two candidates are the same."""
+
+    def of_pair(p: Candidate, q: Candidate) -> Array:
+        equal = jax.tree.map(lambda first, second: jnp.all(first == second), p.dist, q.dist)
+        return jnp.where(jax.tree.reduce(jnp.logical_and, equal), 0.0, function(p, q))
+
+    return of_pair
+
+
+def make_ready(
+    dist: Distribution, loss: Loss, sample: Sample | None, spare: int, distances: bool
+) -> Candidate:
+    """The work on one candidate."""
+    bare = loss.needs_only_densities and not distances
+    candidate = prepare(dist) if bare else loss.prepare(dist, spare)
+    if sample is None:
+        return candidate
+    if not dist.vetted:
+        probes = sample.values[np.linspace(0, len(sample.values) - 1, 16).astype(int)]
+        sound = ~jnp.isnan(jax.vmap(lambda x: candidate.rest(candidate.terms, x))(probes)).any()
+        candidate = candidate.with_status(unless(sound, Status.NAN_DENSITY))
+    return loss.summarise(candidate, sample)
+
+
 def pose(
     model: Distribution, loss: Loss, sample: Sample | None, spare: int, distances: bool = False
 ) -> Problem:
     """Do the work on each candidate, in chunks."""
-
-    def ready(dist: Distribution) -> Candidate:
-        bare = loss.needs_only_densities and not distances
-        candidate = prepare(dist) if bare else loss.prepare(dist, spare)
-        if sample is None:
-            return candidate
-        if not dist.vetted:
-            probes = sample.values[np.linspace(0, len(sample.values) - 1, 16).astype(int)]
-            sound = ~jnp.isnan(jax.vmap(lambda x: candidate.rest(candidate.terms, x))(probes)).any()
-            candidate = candidate.with_status(unless(sound, Status.NAN_DENSITY))
-        return loss.summarise(candidate, sample)
-
+    ready = functools.partial(make_ready, loss=loss, sample=sample, spare=spare, distances=distances)
     width = max(BLOCK, 16 * sum(leaf[0].size for leaf in jax.tree.leaves(model)))
     candidates = in_chunks(ready, model, int(2 ** max(np.floor(np.log2(_STEP_BUDGET / width)), 4)))
     culprit = jnp.argmax(candidates.status != Status.OK)
@@ -123,11 +132,11 @@ def _fingerprints(model: Distribution) -> Array:
     return ((words ^ (words >> 16)) * multipliers).sum(1, dtype=jnp.uint32)
 
 
-def run(function: Callable[..., tuple[Any, Fault]], model: Distribution, *arguments: Any) -> Any:
+def run(function: Callable[..., tuple[Any, Fault]], model: Any, *arguments: Any) -> Any:
     """Call a compiled program, with more knots if the densities need them. Raise its fault, if concrete."""
     for spare in _ATTEMPTS if is_eager(model, arguments) else (SPARE_KNOTS,):
         result, fault = function(model, *arguments, spare=spare)
-        if not is_concrete(fault) or fault.status == Status.OK:
+        if not is_concrete(fault) or not is_fault(fault.status):
             return result
         if not (fault.status == Status.UNRESOLVED or (fault.status == Status.NOT_NORMALISED and spare == 0)):
             break

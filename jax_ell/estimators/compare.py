@@ -55,7 +55,7 @@ class Comparison(Result):
 
     def plot(self, x: Any = None, *, weights: Any = None, ax: Any = None) -> Any:
         """Draw both distributions, over the data if given. Returns the axes."""
-        self._require_one()
+        self._require_one("plot")
         chosen, other = ("q", "p") if self.choice else ("p", "q")
         return plot_densities(
             {f"{chosen} (chosen)": getattr(self, chosen), other: getattr(self, other)}, x, weights, ax

@@ -11,10 +11,12 @@ import jax
 import numpy as np
 
 from jax_ell.distributions.base import Distribution, show
+from jax_ell.distributions.model import Model
+from jax_ell.estimators.recipe import Recipe
 from jax_ell.io import stored
 from jax_ell.losses.base import Loss
 from jax_ell.numerics.boundary import Array, as_floats, is_concrete, is_eager
-from jax_ell.numerics.status import Status
+from jax_ell.numerics.status import Status, is_fault
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,7 +53,10 @@ def resolve(value: Any) -> Any:
 class Result(eqx.Module):
     """An immutable pytree. Under `vmap`, every field gains the mapped axis."""
 
-    status: eqx.AbstractVar[Array]
+    if TYPE_CHECKING:
+
+        @property
+        def status(self) -> Array: ...
 
     def summary(self) -> dict[str, Any]:
         """The fields worth showing, by name."""
@@ -82,16 +87,16 @@ class Result(eqx.Module):
 
     def _shown(self) -> dict[str, Any]:
         status = self.status
-        faults = {Status(code).advice for code in np.ravel(status) if code} if is_concrete(status) else ()
-        return self.summary() | ({"fault": "; ".join(sorted(faults))} if faults else {})
+        faults = {str(Status(int(code))) for code in np.ravel(status) if code} if is_concrete(status) else ()
+        return self.summary() | ({"status": "; ".join(sorted(faults))} if faults else {})
 
-    def _require_one(self) -> None:
-        """Refuse to draw a batch of results, or one that failed."""
+    def _require_one(self, method: str) -> None:
+        """Refuse a batch of results, or one that failed."""
         status = self.status
         if np.ndim(status):
-            raise ValueError("plot draws one result: take one out of the batch with jax.tree.map first")
-        if status != Status.OK:
-            raise ValueError(f"there is nothing to plot: {Status(int(status)).advice}")
+            raise ValueError(f"{method} takes one result: take one out of the batch with jax.tree.map first")
+        if is_concrete(status) and is_fault(status):
+            raise ValueError(f"there is nothing to {method}: {Status(int(status)).advice}")
 
     def __repr__(self) -> str:
         lines = "".join(f"  {name}={show(value)},\n" for name, value in self._shown().items())
@@ -108,7 +113,7 @@ class Result(eqx.Module):
 
 def load(path: str | os.PathLike[str]) -> Result:
     """Read a result written by `.save`. A family or loss of your own must be defined first."""
-    result = stored.read(path, (Result, Distribution, Loss))
+    result = stored.read(path, (Result, Distribution, Loss, Model, Recipe))
     if not isinstance(result, Result):
         raise ValueError(f"{path} does not hold a result")
     return result

@@ -90,7 +90,7 @@ class Selection(Result):
 
     def plot(self, x: Any = None, *, weights: Any = None, ax: Any = None) -> Any:
         """Draw the estimate and its strongest challenger, over the data if given. Returns the axes."""
-        self._require_one()
+        self._require_one("plot")
         curves = {"estimate": self.dist}
         if self.criterion > 0:
             curves["strongest challenger"] = self.challenger

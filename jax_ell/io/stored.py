@@ -48,10 +48,20 @@ def _descendants(base: Any) -> list[type]:
     return [base] + [cls for child in base.__subclasses__() for cls in _descendants(child)]
 
 
+def _is_stored(field: dataclasses.Field) -> bool:
+    return field.metadata.get("stored", True)
+
+
 def _encode(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        fields = {field.name: _encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        fields = {
+            field.name: _encode(getattr(value, field.name))
+            for field in dataclasses.fields(value)
+            if _is_stored(field)
+        }
         return {"type": _name(type(value)), "fields": fields}
+    if isinstance(value, dict):
+        return {"entries": [[key, _encode(entry)] for key, entry in value.items()]}
     if isinstance(value, tuple | list):
         return [_encode(entry) for entry in value]
     if not isinstance(value, np.ndarray | np.generic | jax.Array):
@@ -71,6 +81,8 @@ def _decode(record: Any, classes: dict[str, type]) -> Any:
         return tuple(_decode(entry, classes) for entry in record)
     if not isinstance(record, dict):
         return record
+    if "entries" in record:
+        return {key: _decode(entry, classes) for key, entry in record["entries"]}
     if "true_at" in record:
         mask = np.zeros(record["shape"], bool)
         mask.flat[record["true_at"]] = True
@@ -82,5 +94,6 @@ def _decode(record: Any, classes: dict[str, type]) -> Any:
     # Built as a pytree is, since a result from `vmap` has shapes that its constructors would refuse.
     value: Any = object.__new__(classes[record["type"]])
     for field in dataclasses.fields(value):
-        object.__setattr__(value, field.name, _decode(record["fields"][field.name], classes))
+        entry = _decode(record["fields"][field.name], classes) if _is_stored(field) else field.default
+        object.__setattr__(value, field.name, entry)
     return value

@@ -8,6 +8,14 @@ import numpy as np
 FIGURE: dict[str, Any] = {"figsize": (7.5, 4.5), "layout": "constrained"}
 
 
+def axes_or_new(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(**FIGURE)[1]
+
+
 def draw_densities(
     points: np.ndarray,
     curves: dict[str, np.ndarray],
@@ -18,10 +26,7 @@ def draw_densities(
     ax: Any,
 ) -> Any:
     """`values` are sorted data, possibly none, and `spread` is their typical interquartile range."""
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        _, ax = plt.subplots(**FIGURE)
+    ax = axes_or_new(ax)
     if len(values):
         total = weights.sum()
         edges = _bin_edges(points[0], points[-1], values, 2 * spread / total ** (1 / 3))

@@ -1,0 +1,1 @@
+"""The minimax search over a continuous model."""

@@ -1,0 +1,319 @@
+"""The kinds of round in the search. Each proposes a block of pairs, and learns from their statistics.
+
+A block has one estimate in each row, and `COLUMNS` challengers for it. Challengers are kept as offsets from
+the estimate, so that they move with it.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from jax_ell.engine.continuous import patterns
+from jax_ell.engine.continuous.refinement import refine
+from jax_ell.engine.continuous.start import Start
+from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.floats import divide, eps
+
+COLUMNS = 16
+# The finalists, in the order that settles a tie.
+CENTRED, GRID, GUESS, REFINED = 0, 1, 7, 2
+FINALISTS = 8
+REACH = 3.0
+
+
+class State(NamedTuple):
+    point: Array
+    radius: Array
+    axes: Array
+    moves: Array
+    # Each column's strongest challenger, which way it should climb, and the optimiser's step for it.
+    offsets: Array
+    ascents: Array
+    climbs: Array
+    # The offsets of earlier rounds, newest first.
+    met: Array
+    # Each finalist, the most that any challenger has scored against it, and that challenger.
+    finalists: Array
+    scores: Array
+    rivals: Array
+    # Which finalist `point` is, and which have had a round to themselves.
+    current: Array
+    probed: Array
+    # Along each ray from the point, the furthest found on the flat minimum and the nearest found off it.
+    flat: Array
+    # The last step, and how many in a row have gone on to the rim.
+    heading: Array
+    journey: Array
+
+
+class Cue(NamedTuple):
+    """What the schedule tells a round: a number whose meaning depends on its kind, and fixed noise."""
+
+    setting: Array
+    noise: Array
+
+
+Block = tuple[Array, Array]
+
+
+def along(steps: Array, axes: Array) -> Array:
+    return (steps[..., None] * axes).sum(-2)
+
+
+def _length(vectors: Array) -> Array:
+    return jnp.sqrt((vectors**2).sum(-1, keepdims=True))
+
+
+def _ties(values: Array, least: Array) -> Array:
+    return values <= least + eps() ** 0.6 * jnp.abs(least)
+
+
+@dataclasses.dataclass(frozen=True)
+class Round:
+    """`shortest` is the length of the shortest offset at which the statistic can still be trusted.
+
+    The radius never falls below `smoothing`, if that is given.
+    """
+
+    start: Start
+    clip: Callable[[Array], Array]
+    optimizer: Any
+    rows: int
+    shortest: float
+    smoothing: Array | None
+
+    @property
+    def dimension(self) -> int:
+        return len(self.start.axes)
+
+    @property
+    def ball(self) -> np.ndarray:
+        return patterns.ball(self.rows, self.dimension)
+
+    def propose(self, state: State, cue: Cue) -> Block:
+        raise NotImplementedError
+
+    def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
+        raise NotImplementedError
+
+    def grid(self, state: State) -> Array:
+        return state.point + along(state.radius * self.ball, state.moves)
+
+    def challenged(self, state: State, estimates: Array, offsets: Array) -> Block:
+        estimates = self.clip(jnp.broadcast_to(estimates, (self.rows, len(state.point))))
+        return estimates, estimates[:, None] + along(offsets, state.axes)
+
+    def moved(self, state: State, point: Array, step: Array, shrink: Array, finalist: Array) -> State:
+        """Zoom in on `point`, unless the `step` to it went on to the rim of the grid."""
+        onward = (step * state.heading).sum() >= 0.3 * _length(state.heading)[0]
+        travelling = (_length(step)[0] > 0.9) & onward & (point != state.point).any()
+        radius = jnp.maximum(
+            state.radius * jnp.where(travelling, 1.0 + (state.journey > 0) * (state.radius < 0.5), shrink),
+            16 * self.shortest if self.smoothing is None else self.smoothing,
+        )
+        return self.entered(state, point, finalist)._replace(
+            radius=radius, heading=step, journey=(state.journey + 1) * travelling
+        )
+
+    def vacancy(self, state: State) -> Array:
+        """The refined finalist that can best be spared."""
+        return REFINED + jnp.argmax(state.scores[REFINED:GUESS])
+
+    def entered(self, state: State, point: Array, finalist: Array) -> State:
+        return state._replace(
+            point=point,
+            current=jnp.asarray(finalist, jnp.int32),
+            finalists=state.finalists.at[finalist].set(point),
+            scores=state.scores.at[finalist].set(0.0),
+            rivals=state.rivals.at[finalist].set(point),
+            probed=state.probed.at[finalist].set(False),
+        )
+
+
+class Measure(Round):
+    """Space the axes evenly in the loss's own distance, which this round gets in place of T."""
+
+    def propose(self, state: State, cue: Cue) -> Block:
+        steps = np.resize(np.eye(self.dimension), (self.rows, self.dimension))
+        return self.challenged(
+            state, state.point, steps[:, None] * np.resize([0.1, -0.1, 0.2, -0.2], COLUMNS)[:, None]
+        )
+
+    def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
+        near, far = jnp.log(values[: self.dimension, :4].reshape(-1, 2, 2).max(2)).T
+        # A distance grows as the step to some power: 1 for TV, and 2 for a squared one.
+        stretch = jnp.exp((near.mean() - near) * np.log(2) / (far - near).mean())
+        stretch = jnp.where(jnp.isfinite(stretch), jnp.clip(stretch, 0.5, 2), 1.0)[:, None]
+        return state._replace(axes=state.axes * stretch, moves=state.moves * stretch)
+
+
+class Tournament(Round):
+    """Test every two points of an ε-grid, and zoom in on the exact winner. The setting is the zoom."""
+
+    def opponents(self) -> np.ndarray:
+        return (np.arange(self.rows)[:, None] + np.arange(1, COLUMNS + 1)) % self.rows
+
+    def propose(self, state: State, cue: Cue) -> Block:
+        grid, others = self.grid(state), self.start.points[1:]
+        # The other starts take the place of the grid's inner points, until a round has chosen among them.
+        entrants = grid.at[1 : 1 + len(others)].set(others)
+        grid = self.clip(jnp.where(state.current == GUESS, entrants, grid))
+        return grid, grid[self.opponents()]
+
+    def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
+        earlier = (np.arange(self.rows)[:, None] - np.arange(1, COLUMNS + 1)) % self.rows
+        criteria = jnp.maximum(jnp.maximum(values, -values[earlier, np.arange(COLUMNS)]).max(1), 0.0)
+        tied = _ties(criteria, criteria.min())
+        middle = (self.ball * tied[:, None]).sum(0) / tied.sum()
+        off_centre = _length(self.ball - middle)[:, 0] + 1e-4 * np.arange(self.rows) / self.rows
+        winner = jnp.argmin(jnp.where(tied, off_centre, jnp.inf))
+        return self.moved(state, block[0][winner], jnp.asarray(self.ball)[winner], cue.setting, GRID)
+
+
+class Challenge(Round):
+    """Seek stronger challengers, a sector for each column. The setting is the least offset."""
+
+    @property
+    def local(self) -> slice:
+        """The rows that try opposite pairs of small changes. The rest, after the first two, start afresh."""
+        return slice(2, self.rows // 2 if self.dimension <= 3 else self.rows - 6)
+
+    def nudges(self, cue: Cue) -> Array:
+        noise = cue.noise[self.local][::2, :, 1:]
+        return jnp.stack([noise, -noise], 1).reshape(-1, *noise.shape[1:])
+
+    def offsets(self, state: State, cue: Cue) -> Array:
+        nearest = jnp.maximum(state.radius * cue.setting, self.shortest)
+        size, sector = _length(state.offsets), 0.1 if self.dimension <= 2 else 0.3
+        nudges = self.nudges(cue)
+        widths = np.geomspace(0.2, 0.004 if self.dimension <= 2 else 0.05, len(nudges) // 2).repeat(2)
+        nearby = state.offsets + size * nudges * widths[:, None, None]
+        kept = jnp.concatenate(
+            [state.offsets[None], (state.offsets + size * sector * state.climbs)[None], nearby]
+        )
+        # Scaling a challenger towards the estimate keeps its direction, which for TV is what matters.
+        kept = kept.at[-2:].set(state.offsets * np.array([1e-9, 0.3])[:, None, None])
+        kept *= jnp.maximum(divide(nearest, _length(kept)), 1.0)
+
+        noise = cue.noise[self.local.stop :]
+        # Along an axis itself, T may differ by every gross outlier from its value at any angle.
+        spreads = np.append([0.0, 0.1], np.ones(len(noise) - 2))
+        fresh = patterns.sphere(COLUMNS, self.dimension) + sector * spreads[:, None, None] * noise[..., 1:]
+        share = jnp.clip(noise[..., :1], 0, 1) * (spreads > 0)[:, None, None]
+        lengths = jnp.where(share > 0, REACH * jnp.maximum(nearest / REACH, self.floor) ** share**2, nearest)
+        return jnp.concatenate([kept, fresh * divide(lengths, _length(fresh))])
+
+    @property
+    def floor(self) -> float:
+        return 0.0 if self.dimension == 1 else 1e-3
+
+    def propose(self, state: State, cue: Cue) -> Block:
+        return self.challenged(state, state.point, self.offsets(state, cue))
+
+    def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
+        strongest, columns = jnp.argmax(values, 0), np.arange(COLUMNS)
+        offsets, scores = self.offsets(state, cue)[strongest, columns], values.max(0)
+        rises = values[self.local][:-2:2] - values[self.local][1:-2:2]
+        rises = jnp.where(jnp.isfinite(rises), rises, 0.0)
+        ascents = (rises[..., None] * self.nudges(cue)[:-2:2]).sum(0)
+        column = jnp.argmax(scores)
+        raised = (np.arange(FINALISTS) == state.current) & (scores[column] > state.scores)
+        return state._replace(
+            offsets=offsets,
+            ascents=divide(ascents, _length(ascents)),
+            met=jnp.concatenate([offsets, state.met[:-COLUMNS]]),
+            scores=jnp.where(raised, scores[column], state.scores),
+            rivals=jnp.where(raised[:, None], block[1][strongest[column], column], state.rivals),
+            probed=state.probed | (np.arange(FINALISTS) == state.current),
+        )
+
+
+class Refine(Round):
+    """Test an ε-grid against the challengers, and let the optimiser move. The setting is the zoom."""
+
+    def propose(self, state: State, cue: Cue) -> Block:
+        return self.challenged(state, self.grid(state), state.offsets[None])
+
+    def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
+        finite = jnp.isfinite(values)
+        ends = jnp.where(finite, values, 0.0).min(), jnp.where(finite, values, 0.0).max()
+        step, climbs = refine(
+            self.optimizer,
+            self.ball,
+            jnp.clip(values, *ends),
+            state.ascents,
+            0.75 if self.smoothing is None else 0.0,
+        )
+        point = self.clip(state.point + along(state.radius * step, state.moves))
+        return self.moved(state, point, step, cue.setting, self.vacancy(state))._replace(climbs=climbs)
+
+
+class Centre(Round):
+    """Find how far the criterion stays flat along each axis. The setting is 0 first, and 2 last."""
+
+    def distances(self, state: State, cue: Cue) -> Array:
+        """For each ray, increasing distances to try."""
+        count = self.rows // (2 * self.dimension)
+        inside, outside = state.flat[..., None]
+        even = inside + (outside - inside) * np.arange(1, count + 1) / (count + 1)
+        return jnp.where(
+            cue.setting == 0, np.geomspace(max(self.shortest, 10.0 ** (-count / 2)), REACH, count), even
+        )
+
+    def propose(self, state: State, cue: Cue) -> Block:
+        rays = np.concatenate([np.eye(self.dimension), -np.eye(self.dimension)])
+        steps = (self.distances(state, cue)[..., None] * rays[:, None]).reshape(-1, self.dimension)
+        steps = jnp.pad(steps, ((0, self.rows - len(steps)), (0, 0)))
+        estimates, challengers = self.challenged(
+            state, state.point + along(steps, state.moves), state.offsets[None]
+        )
+        return estimates, challengers.at[:, 0].set(state.point)
+
+    def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
+        distances = self.distances(state, cue)
+        level = _ties(values.max(1), state.scores[state.current])[: distances.size].reshape(distances.shape)
+        known = jnp.where(cue.setting == 0, np.array([[0.0], [REACH]]), state.flat)
+        outside = jnp.minimum(jnp.where(level, jnp.inf, distances).min(1), known[1])
+        inside = jnp.maximum(jnp.where(distances < outside[:, None], distances, 0.0).max(1), known[0])
+        state = state._replace(flat=jnp.stack([inside, outside]))
+
+        ahead, behind = inside.reshape(2, -1)
+        # A minimum that is flat out of reach has no centre, and a centre within the resolution is no news.
+        news = (jnp.abs(ahead - behind) > (outside - inside).reshape(2, -1).max(0)) & (
+            outside < REACH
+        ).reshape(2, -1).all(0)
+        centre = self.clip(state.point + along(jnp.where(news, (ahead - behind) / 2, 0.0), state.moves))
+        moves = (cue.setting == 2) & news.any()
+        return State(
+            *(
+                jnp.where(moves, new, old)
+                for new, old in zip(self.entered(state, centre, CENTRED), state, strict=True)
+            )
+        )
+
+
+class Judge(Round):
+    """Test every finalist against the challengers met, and go to the best. A setting of 1 is final."""
+
+    def propose(self, state: State, cue: Cue) -> Block:
+        placed = jnp.concatenate([state.finalists, state.rivals, self.start.points[1:]])
+        moving = state.finalists[:, None] + along(state.met, state.axes)
+        size = self.rows * COLUMNS // FINALISTS
+        challengers = jnp.concatenate([jnp.broadcast_to(placed, (FINALISTS, *placed.shape)), moving], 1)[
+            :, :size
+        ]
+        return jnp.repeat(state.finalists, self.rows // FINALISTS, 0), challengers.reshape(
+            self.rows, COLUMNS, -1
+        )
+
+    def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
+        values, challengers = values.reshape(FINALISTS, -1), block[1].reshape(FINALISTS, -1, len(state.point))
+        raised = values.max(1) > state.scores
+        scores = jnp.where(raised, values.max(1), state.scores)
+        rivals = jnp.where(raised[:, None], challengers[np.arange(FINALISTS), values.argmax(1)], state.rivals)
+        eligible = jnp.where(state.probed | (cue.setting == 0), scores, jnp.inf)
+        best = jnp.argmax(_ties(eligible, eligible.min())).astype(jnp.int32)
+        return state._replace(scores=scores, rivals=rivals, current=best, point=state.finalists[best])

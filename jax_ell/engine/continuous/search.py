@@ -1,0 +1,135 @@
+"""The schedule of rounds, and the one loop that runs them.
+
+Every round evaluates one block of the same shape, so the statistic is compiled once, and the number of rounds
+does not depend on the data, so no member of a `vmap` waits for another.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jax_ell.engine.continuous import patterns, rounds
+from jax_ell.engine.continuous.rounds import (
+    COLUMNS,
+    FINALISTS,
+    Centre,
+    Challenge,
+    Cue,
+    Judge,
+    Measure,
+    Refine,
+    Round,
+    State,
+    Tournament,
+)
+from jax_ell.engine.continuous.start import Start
+from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.floats import eps
+
+# From estimates, their challengers, and whether distances are wanted in place of T: the values, and any
+# fault of the first estimate or of many challengers.
+# A value is ∞ for an unusable estimate, and −∞ for such a challenger.
+Evaluate = Callable[[Array, Array, Array], tuple[Array, Array]]
+Plan = list[tuple[type[Round], float]]
+
+
+class Saddle(NamedTuple):
+    estimate: Array
+    criterion: Array
+    challenger: Array
+    converged: Array
+    fault: Array
+
+
+def plan(dimension: int, size: int, smoothed: bool) -> Plan:
+    """The rounds for a model of this dimension and about `size` observations."""
+    if dimension == 1:
+        grids: Plan = [(Tournament, 0.2)] * (3 if smoothed else 9)
+    else:
+        grids = [(Measure, 0), (Tournament, 0.4), (Tournament, 0.5)]
+    if smoothed:
+        return grids + [(Challenge, 0.25), (Refine, 0.5)] * (8 + 2 * dimension) + [(Challenge, 0)] * 3
+
+    if dimension == 1:
+        zooms, centring = [0.5], [0, 1, 1, 2]
+    elif dimension <= 3:
+        # A small sample has a rough criterion, and a large one a sharp minimum. Both take longer.
+        rough, sharp = [0.85] * 4 * (size <= 512), [0.4] * 2 * (size > 2048)
+        zooms, centring = [0.5, 0.5, *sharp, *[0.7] * 4 * (dimension - 2), 0.6, *rough, 0.7, 0.7], [0, 2]
+    else:
+        zooms, centring = [0.7] * min(2 * dimension + 4, 32), []
+    # Challengers keep their distance while the grid is coarse, as the neighbours in an ε-grid would.
+    cycles = [step for k, zoom in enumerate(zooms) for step in ((Challenge, 0.2 * 0.5**k), (Refine, zoom))]
+    judging = [(Challenge, 0), (Judge, 0)] * (2 if size <= 512 else 1) + [(Challenge, 0)]
+    centre = [(Centre, setting) for setting in centring] + [(Challenge, 0)]
+    return [*grids, *cycles, *judging, *centre, (Judge, 1)]
+
+
+def find_saddle(
+    evaluate: Evaluate,
+    start: Start,
+    clip: Callable[[Array], Array],
+    optimizer: Any,
+    smoothing: Array | None,
+    size: int,
+) -> Saddle:
+    """The point whose strongest challenger is weakest, as far as the search can tell."""
+    dimension = len(start.axes)
+    rows = 32 if dimension <= 8 else 96
+    schedule = plan(dimension, size, smoothing is not None)
+    classes = list(dict.fromkeys(kind for kind, _ in schedule))
+    kinds = [
+        kind(start, clip, optimizer, rows, eps() ** (0.55 if dimension == 1 else 0.4), smoothing)
+        for kind in classes
+    ]
+
+    def play(state: State, step: tuple[Array, Array, Cue]) -> tuple[State, Array]:
+        index, measuring, cue = step
+        estimates, challengers = lax.switch(index, [kind.propose for kind in kinds], state, cue)
+        block = estimates, clip(challengers)
+        values, fault = evaluate(*block, measuring)
+        return lax.switch(index, [kind.absorb for kind in kinds], state, cue, block, values), fault
+
+    noise = np.random.default_rng(0).normal(size=(len(schedule), rows, COLUMNS, 1 + dimension))
+    noise[..., 0] = np.random.default_rng(1).uniform(-1, 1, noise.shape[:-1])
+    steps = (
+        np.array([classes.index(kind) for kind, _ in schedule], np.int32),
+        np.array([kind is Measure for kind, _ in schedule]),
+        Cue(np.array([setting for _, setting in schedule], float), noise),
+    )
+    state, faults = lax.scan(play, _first_state(start, rows), steps)
+    # The last round but one is given to the leader alone.
+    best = state.current
+    return Saddle(
+        state.point,
+        state.scores[best],
+        state.rivals[best],
+        (state.journey < 4) | (state.radius < 0.05),
+        faults[-2],
+    )
+
+
+def _first_state(start: Start, rows: int) -> State:
+    offsets = jnp.asarray(0.1 * patterns.sphere(COLUMNS, len(start.axes)))
+    finalists = jnp.tile(start.guess, (FINALISTS, 1))
+    return State(
+        point=start.points[0],
+        radius=jnp.asarray(1.5, float),
+        axes=start.axes,
+        moves=start.moves,
+        offsets=offsets,
+        ascents=jnp.zeros_like(offsets),
+        climbs=jnp.zeros_like(offsets),
+        met=jnp.tile(offsets, (rows // FINALISTS, 1)),
+        finalists=finalists,
+        scores=jnp.full(FINALISTS, jnp.inf, float).at[rounds.GUESS].set(0.0),
+        rivals=finalists,
+        current=jnp.int32(rounds.GUESS),
+        probed=jnp.zeros(FINALISTS, bool),
+        flat=jnp.zeros((2, 2 * len(start.axes))),
+        heading=jnp.zeros(len(start.axes)),
+        journey=jnp.int32(0),
+    )

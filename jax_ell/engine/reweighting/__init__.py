@@ -1,0 +1,1 @@
+"""From a robust estimate to an efficient one."""

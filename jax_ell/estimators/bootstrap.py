@@ -1,0 +1,210 @@
+"""Confidence intervals by resampling."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.parameters import whole_option
+from jax_ell.engine.replication import Estimator, replicate, sample_size
+from jax_ell.estimators.result import Result
+from jax_ell.numerics.boundary import Array, array_module, as_floats, as_key, broadcasting, is_concrete
+from jax_ell.numerics.sample import as_sample, as_vector
+from jax_ell.numerics.status import Status
+from jax_ell.plotting.replicates import draw_replicates
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+METHODS = ("auto", "percentile", "subsample")
+
+
+class Interval(Result):
+    """The result of `bootstrap`. Each of the first four fields has the structure of the estimator's result.
+
+    Attributes:
+        estimate: the estimator on the data themselves.
+        low, high: the ends of the interval for each number in it.
+        samples: the replicates, along a new leading axis.
+        level: the nominal coverage.
+        failed: how many replicates gave NaN. They are left out, and `status` warns if that matters.
+        subsampled: whether any interval was widened for an estimate that converges faster than 1/√n.
+    """
+
+    estimate: Any
+    low: Any
+    high: Any
+    samples: Any
+    level: Array
+    failed: Array
+    subsampled: Array
+    status: Array
+
+    def summary(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("estimate", "low", "high", "level")}
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row for each number in the estimate."""
+        import pandas as pd
+
+        self._require_one("to_frame")
+        columns = {name: _by_name(getattr(self, name), 0) for name in ("estimate", "low", "high")}
+        return pd.DataFrame(columns, dtype=float).rename_axis("parameter")
+
+    def plot(self, *, ax: Any = None) -> Any:
+        """Draw the replicates of each number that varies, up to 12, with its interval. Returns the axes."""
+        self._require_one("plot")
+        table, samples = self.to_frame(), _by_name(self.samples, 1)
+        shown = table[table.low < table.high][:12]
+        return draw_replicates({name: (samples[name], *row) for name, row in shown.iterrows()}, ax)
+
+
+def bootstrap(
+    estimator: Callable[[Any, Array], Any],
+    x: Any,
+    *,
+    replicates: int = 1000,
+    level: float = 0.95,
+    method: str = "auto",
+    weights: Any = None,
+    key: Any = 0,
+) -> Interval:
+    """An interval for each number that `estimator(x, weights)` returns, by resampling the weights.
+
+    `x` is an array, or a tuple of arrays, whose first axis runs over the observations. `method` is:
+
+    - "percentile": the quantiles of the replicates;
+    - "subsample": that, widened to hold the m-out-of-n interval for an estimate that converges at rate 1/n;
+    - "auto": "subsample" for each number that many replicates repeat exactly, which marks such an estimate.
+
+    >>> interval = ell.bootstrap(lambda x, weights: jnp.average(x, weights=weights), np.arange(100.0))
+    >>> print(round(interval.low), round(interval.high))
+    44 55
+    """
+    if not callable(estimator):
+        raise ValueError(f"estimator must be a function of (x, weights), got {estimator!r}")
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}, got {method!r}")
+    parts = isinstance(x, tuple) and all(np.ndim(part) for part in x) and len(x) > 0
+    x = tuple(as_floats(part, "x") for part in x) if parts else as_floats(x, "x")
+    lengths = {np.shape(part)[:1] for part in jax.tree.leaves(x)}
+    if len(lengths) > 1 or lengths <= {(), (0,)}:
+        raise ValueError(
+            f"x must hold observations along one first axis, got shape {jax.tree.map(np.shape, x)}"
+        )
+    if weights is not None:
+        weights = as_vector(weights, "weights")
+        as_sample(np.zeros(lengths.pop()), weights)
+    return _resample(_Plain(estimator), None, x, weights, replicates, level, key, method)
+
+
+def bootstrap_steps(
+    steps: Estimator,
+    recipe: Any,
+    x: Any,
+    weights: Any,
+    nan_policy: str,
+    replicates: int,
+    level: float,
+    key: Any,
+) -> Interval:
+    """`bootstrap` for steps that give a distribution, and accept tied data as weights."""
+    x = as_vector(x, "x")
+    weights = None if weights is None else as_vector(weights, "weights")
+    sample = as_sample(x, weights, nan_policy)
+    if weights is not None or nan_policy == "omit" or len(sample.values) < len(x) / 2:
+        x, weights = sample.values, sample.weights
+    return _resample(steps, recipe, x, weights, replicates, level, key, "by support")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plain:
+    """A user's estimator, equal to another wrapping of it so that both find the same compiled program."""
+
+    estimator: Callable[[Any, Array], Any]
+
+    def __call__(self, _: None, x: Any, weights: Array) -> Any:
+        return self.estimator(x, weights)
+
+
+@broadcasting
+def _resample(
+    estimator: Estimator,
+    constants: Any,
+    x: Any,
+    weights: Any,
+    replicates: int,
+    level: Any,
+    key: Any,
+    method: str,
+) -> Interval:
+    replicates, level, key = (
+        whole_option("replicates", replicates, 2),
+        as_floats(level, "level")[()],
+        as_key(key),
+    )
+    if np.ndim(level) or (is_concrete(level) and not 0 < level < 1):
+        raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, got {level}")
+    size = sample_size(x, weights)
+
+    estimate, samples = replicate(estimator, constants, x, weights, key, size, replicates)
+    leaves, structure = jax.tree.flatten(samples)
+    xp = array_module(samples, level)
+    centres, spreads = (
+        [xp.asarray(leaf, float) for leaf in jax.tree.leaves(tree)] for tree in (estimate, leaves)
+    )
+    if is_concrete(estimate) and any(np.isnan(centre).any() for centre in centres):
+        raise ValueError(
+            f"the estimator gives NaN on the data themselves: call it on them to see why ({estimate})"
+        )
+    tails = xp.stack([1 - level, 1 + level]) / 2
+    ends = [_quantiles(spread, tails) for spread in spreads]
+
+    forced = method == "subsample" or (method == "by support" and _support_varies(samples))
+    irregular = [
+        (method != "percentile") & (high > low) & (forced | _repeats(centre, spread, high - low))
+        for centre, spread, (low, high) in zip(centres, spreads, ends, strict=True)
+    ]
+    subsampled = xp.stack([flags.any() for flags in irregular]).any()
+    if not is_concrete(subsampled) or subsampled:
+        draws = (size**0.6).round()
+        _, small = replicate(estimator, constants, x, weights, key, draws, replicates)
+        for k, (centre, spread) in enumerate(zip(centres, jax.tree.leaves(small), strict=True)):
+            high, low = centre - _quantiles(spread - centre, tails) * draws / size
+            widened = xp.stack([xp.fmin(ends[k][0], low), xp.fmax(ends[k][1], high)])
+            ends[k] = xp.where(irregular[k], widened, ends[k])
+
+    failed = xp.stack([xp.isnan(spread).reshape(replicates, -1).any(1) for spread in spreads]).any(0).sum()
+    status = xp.where(failed > replicates * tails[0], Status.FAILED_REPLICATES.value, Status.OK.value)[()]
+    low, high = (jax.tree.unflatten(structure, [pair[side] for pair in ends]) for side in (0, 1))
+    return Interval(estimate, low, high, samples, level, failed, subsampled, status)
+
+
+def _quantiles(replicates: Array, levels: Array) -> Array:
+    xp = array_module(replicates, levels)
+    hopeless = xp.isnan(replicates).all(0)
+    return xp.where(hopeless, np.nan, xp.nanquantile(xp.where(hopeless, 0.0, replicates), levels, axis=0))
+
+
+def _repeats(estimate: Array, replicates: Array, width: Array) -> Array:
+    """Whether the replicates pile up at the estimate, as when it rests on a few extreme observations."""
+    return (abs(replicates - estimate) <= width / 200).mean(0) > 0.2
+
+
+def _support_varies(samples: Distribution) -> Array:
+    ends = [end for end in samples.support() if np.ndim(end) and not samples.discrete]
+    xp = array_module(ends)
+    return xp.any(xp.array([xp.nanmax(end) > xp.nanmin(end) for end in ends]))
+
+
+def _by_name(tree: Any, leading_axes: int) -> dict[str, Array]:
+    """Each number of a pytree, under a name such as "locs[1]"."""
+    named = {}
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        name = jax.tree_util.keystr(path, simple=True, separator=".") or "value"
+        for index in np.ndindex(np.shape(leaf)[leading_axes:]):
+            named[name + (str(list(index)) if index else "")] = np.asarray(leaf)[(..., *index)][()]
+    return named

@@ -1,0 +1,19 @@
+"""What a result remembers of the call that made it."""
+
+from typing import Any
+
+import equinox as eqx
+
+from jax_ell.distributions.model import Model
+from jax_ell.losses.base import Loss
+from jax_ell.numerics.boundary import Array
+
+
+class Recipe(eqx.Module):
+    """The arguments of a fit other than the data, from which a bootstrap repeats it."""
+
+    model: Model
+    loss: Loss
+    smoothing: Array | None
+    # A function cannot be saved, so a loaded result has the default.
+    optimizer: Any = eqx.field(static=True, default=None, metadata={"stored": False})
