@@ -1,14 +1,17 @@
 """Reading a column of a Parquet or .npy file."""
 
+import contextlib
 import glob
 import io
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from jax_ell.io.cells import describe_cell, find_decimal_mark, to_numbers
-from jax_ell.io.column import RawColumn, choose_column
+from jax_ell.io.column import RawColumn, Table, choose_column, column_names
 
 _REAL_KINDS = "iuf"
 _SQL_NUMBERS = {"float", "double", "decimal"} | {
@@ -36,11 +39,39 @@ def read_npy(content: bytes, column: str | int | None) -> RawColumn:
     values = columns[position]
     if position not in numeric:
         raise ValueError(f"{name!r} holds {values.dtype} of shape {values.shape}, not one real number a row")
-    return _from_array(values, name)
+    return _from_array(values, name, Table(column_names(names), lambda: enumerate(_npy_rows(columns), 1)))
 
 
 def read_parquet(content: bytes, column: str | int | None, decimal: str | None) -> RawColumn:
     """Read a column of numbers, or of text that spells numbers."""
+    with _opened(content) as relation:
+        types = [column_type.id for column_type in relation.types]
+        numeric = [
+            i
+            for i, name in enumerate(relation.columns)
+            if types[i] in _SQL_NUMBERS and not name.startswith("__index_level_")
+        ]
+        position, name = choose_column(relation.columns, numeric, column)
+        table = Table(column_names(relation.columns), lambda: enumerate(_parquet_rows(content), 1))
+        # Selecting by position keeps the column's name out of the query.
+        source = f"#{position + 1}"
+        if types[position] == "decimal":
+            source += "::VARCHAR"  # Text is rounded correctly; the direct cast can be a bit off.
+        if types[position] in _SQL_NUMBERS:
+            return _from_array(relation.select(f"{source}::DOUBLE AS x").fetchnumpy()["x"], name, table)
+        if types[position] != "varchar":
+            raise ValueError(f"{name!r} holds {relation.types[position]}, not numbers")
+        cells = [(cell or "").replace("\0", "\\0") for (cell,) in relation.select(source).fetchall()]
+    rows = range(1, len(cells) + 1)
+    mark = decimal or find_decimal_mark(cells, rows, "row", neighbours=(), usual=".")
+    return RawColumn(
+        to_numbers(cells, mark), name, "row", rows, lambda index: describe_cell(cells[index]), table
+    )
+
+
+@contextlib.contextmanager
+def _opened(content: bytes) -> Iterator[Any]:
+    """The bytes of a Parquet file as a DuckDB relation."""
     import duckdb
 
     offline: dict = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -49,35 +80,28 @@ def read_parquet(content: bytes, column: str | int | None, decimal: str | None) 
         copy = Path(folder, "data.parquet")
         copy.write_bytes(content)
         try:
-            table = connection.read_parquet(glob.escape(str(copy)), hive_partitioning=False)
-            types = [column_type.id for column_type in table.types]
-            numeric = [
-                i
-                for i, name in enumerate(table.columns)
-                if types[i] in _SQL_NUMBERS and not name.startswith("__index_level_")
-            ]
-            position, name = choose_column(table.columns, numeric, column)
-            # Selecting by position keeps the column's name out of the query.
-            source = f"#{position + 1}"
-            if types[position] == "decimal":
-                source += "::VARCHAR"  # Text is rounded correctly; the direct cast can be a bit off.
-            if types[position] in _SQL_NUMBERS:
-                return _from_array(table.select(f"{source}::DOUBLE AS x").fetchnumpy()["x"], name)
-            if types[position] != "varchar":
-                raise ValueError(f"{name!r} holds {table.types[position]}, not numbers")
-            cells = [(cell or "").replace("\0", "\\0") for (cell,) in table.select(source).fetchall()]
+            yield connection.read_parquet(glob.escape(str(copy)), hive_partitioning=False)
         except duckdb.Error as error:
             reason = str(error).splitlines()[0].replace(str(copy), "input")
             raise ValueError(f"cannot read this Parquet file ({reason})") from None
-    rows = range(1, len(cells) + 1)
-    mark = decimal or find_decimal_mark(cells, rows, "row", neighbours=(), usual=".")
-    return RawColumn(to_numbers(cells, mark), name, "row", rows, lambda index: describe_cell(cells[index]))
 
 
-def _from_array(array: object, name: str) -> RawColumn:
+def _parquet_rows(content: bytes) -> list[tuple[str, ...]]:
+    with _opened(content) as relation:
+        return relation.select("coalesce(COLUMNS(*)::VARCHAR, '')").fetchall()
+
+
+def _npy_rows(columns: list[np.ndarray]) -> Iterator[list[str]]:
+    for row in zip(*columns, strict=True):
+        yield [
+            cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell) for cell in row
+        ]
+
+
+def _from_array(array: object, name: str, table: Table) -> RawColumn:
     masked = np.ma.asarray(array, dtype=np.float64)
 
     def describe_fault(index: int) -> str:
         return "the value is null" if masked[index] is np.ma.masked else describe_cell(str(masked[index]))
 
-    return RawColumn(masked.filled(np.nan), name, "row", range(1, len(masked) + 1), describe_fault)
+    return RawColumn(masked.filled(np.nan), name, "row", range(1, len(masked) + 1), describe_fault, table)

@@ -1,11 +1,28 @@
 """One column of a table: choosing it, and accounting for its cells that hold no number."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 _MOST_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    """All the columns of a file, as text.
+
+    Attributes:
+        names: The header, with "column 0" and so on where a column has no name.
+        rows: Makes one pass over the rows that are not empty, giving each one's line (or row) and cells.
+        delimiter, decimal, encoding: How the file was written.
+    """
+
+    names: list[str]
+    rows: Callable[[], Iterable[tuple[int, Sequence[str]]]]
+    delimiter: str = ","
+    decimal: str = "."
+    encoding: str = "utf-8"
 
 
 @dataclass(frozen=True)
@@ -15,13 +32,17 @@ class Column:
     Attributes:
         values: The numbers, as a one-dimensional float64 array.
         name: The column's name, or "column 0" and so on where it has none.
-        omitted: The lines (rows, for Parquet and .npy) skipped by `missing="omit"`, counted from 1.
+        places: The line (row, for Parquet and .npy) on which each value's row starts, counted from 1.
+        table: The table that the column is part of.
+        omitted: The lines or rows skipped by `missing="omit"`.
         notes: Sentences on anything else that was not read as data.
-        unit: What `omitted` counts, "line" or "row".
+        unit: What `places` and `omitted` count, "line" or "row".
     """
 
     values: np.ndarray
     name: str
+    places: np.ndarray
+    table: Table
     omitted: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
     unit: str = "line"
@@ -36,6 +57,7 @@ class RawColumn:
     unit: str  # "line" or "row"
     places: Sequence[int]
     describe_fault: Callable[[int], str]
+    table: Table
     notes: tuple[str, ...] = ()
 
     def without_missing(self, *, omit: bool) -> Column:
@@ -54,7 +76,8 @@ class RawColumn:
                     f"{fault}. Correct {list_places(self.unit, omitted)}, "
                     f"or skip and count such cells with {option('missing', 'omit')}"
                 )
-        return Column(self.values[usable], self.name, omitted, self.notes, self.unit)
+        places = np.asarray(self.places)[usable]
+        return Column(self.values[usable], self.name, places, self.table, omitted, self.notes, self.unit)
 
 
 def option(name: str, value: str | bool) -> str:
@@ -69,6 +92,11 @@ def list_places(unit: str, places: Sequence[int]) -> str:
     listed = ", ".join(map(str, places[:_MOST_LISTED]))
     rest = f" and {len(places) - _MOST_LISTED} more" if len(places) > _MOST_LISTED else ""
     return f"{unit}{'s' * (len(places) > 1)} {listed}{rest}"
+
+
+def column_names(names: Sequence[str]) -> list[str]:
+    """The names, with one made up for each column that has none."""
+    return [name or f"column {position}" for position, name in enumerate(names)]
 
 
 def choose_column(names: Sequence[str], numeric: Sequence[int], wanted: str | int | None) -> tuple[int, str]:
@@ -96,4 +124,4 @@ def choose_column(names: Sequence[str], numeric: Sequence[int], wanted: str | in
             f"{problem}. Choose by position or name with column= (--column): "
             f"{list_columns(matches or everything)}"
         )
-    return matches[0], names[matches[0]] or f"column {matches[0]}"
+    return matches[0], column_names(names)[matches[0]]

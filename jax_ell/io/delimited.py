@@ -1,14 +1,15 @@
 """Reading a column of a CSV or TSV file, accounting for every line."""
 
+import codecs
 import io
 import re
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, islice
 
 from jax_ell.io.cells import describe_cell, find_decimal_mark, is_number, is_reading, is_value, to_numbers
-from jax_ell.io.column import RawColumn, choose_column, list_places, option
+from jax_ell.io.column import RawColumn, Table, choose_column, column_names, list_places, option
 from jax_ell.io.delimiter import ONE_COLUMN, Row, find_delimiter, split_rows
 from jax_ell.io.layout import find_layout
 
@@ -48,11 +49,13 @@ def read_delimited(
     numeric = {i for _, cells in body for i, cell in enumerate(cells[: len(names)]) if is_reading(cell)}
     position, name = choose_column(names, sorted(numeric), column)
 
-    stream.seek(0)
-    rows = dropwhile(
-        lambda row: row[0] <= layout.last_line_above_data, split_rows(stream, delimiter, strict=True)
-    )
-    cells, lines, faults, empty_lines = _collect(rows, position, len(names), delimiter, body)
+    def rows() -> Iterator[Row]:
+        stream.seek(0)
+        return dropwhile(
+            lambda row: row[0] <= layout.last_line_above_data, split_rows(stream, delimiter, strict=True)
+        )
+
+    cells, lines, faults, empty_lines = _collect(rows(), position, len(names), delimiter, body)
     mark = decimal or find_decimal_mark(
         cells,
         lines,
@@ -74,7 +77,18 @@ def read_delimited(
         notes.append(f"Skipped {list_places('line', layout.title_lines)} above the table.")
     if gaps := [line for line in empty_lines if lines and lines[0] < line < lines[-1]]:
         notes.append(f"Skipped empty {list_places('line', gaps)}.")
-    return RawColumn(to_numbers(cells, mark), name, "line", lines, describe_fault, tuple(notes))
+    table = Table(
+        column_names(names),
+        lambda: (
+            (line, _fitted(row, len(names), delimiter))
+            for line, row in rows()
+            if not _is_empty(row, delimiter)
+        ),
+        delimiter,
+        mark,
+        "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8",
+    )
+    return RawColumn(to_numbers(cells, mark), name, "line", lines, describe_fault, table, tuple(notes))
 
 
 def _decode(content: bytes) -> str:
@@ -92,6 +106,13 @@ def _decode(content: bytes) -> str:
 def _is_empty(cells: list[str], delimiter: str) -> bool:
     # pandas writes a missing value in a lone column as "", which is a cell and not an empty row.
     return not "".join(cells).strip() and not (delimiter == ONE_COLUMN and cells == [""])
+
+
+def _fitted(cells: list[str], width: int, delimiter: str) -> list[str]:
+    """Exactly `width` cells. A line of text that has more keeps them in the last."""
+    if "".join(cells[width:]).strip():
+        return [*cells[: width - 1], delimiter.join(cells[width - 1 :])]
+    return cells[:width] + [""] * (width - len(cells))
 
 
 def _collect(
