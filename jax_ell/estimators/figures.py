@@ -23,7 +23,8 @@ def plot_densities(dists: dict[str, Distribution], x: Any, weights: Any, ax: Any
     low, high = low - (high - low) / 20, high + (high - low) / 20
 
     points = np.linspace(low, high, 801)
-    if first.discrete:
-        points = np.unique(np.round(points))
-    curves = {f"{label}: {dist}": np.exp(dist.log_prob(points)) for label, dist in dists.items()}
-    return draw_densities(points, curves, values, masses, spread, first.discrete, ax)
+    points = np.round(points) if first.discrete else points
+    # Repeats go after the evaluation, so that every figure finds the same compiled program.
+    distinct, kept = np.unique(points, return_index=True)
+    curves = {f"{label}: {dist}": np.exp(dist.log_prob(points))[kept] for label, dist in dists.items()}
+    return draw_densities(distinct, curves, values, masses, spread, first.discrete, ax)

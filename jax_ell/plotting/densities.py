@@ -39,9 +39,32 @@ def draw_densities(
         ax.plot(points, heights, label=textwrap.fill(label, 80), markersize=4, **style)
     ax.set_ylabel("probability" if discrete else "density")
     ax.set_ylim(bottom=0)
-    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), fontsize="small")
     ax.spines[["top", "right"]].set_visible(False)
+    _draw_legend(ax)
     return ax
+
+
+def mark_flagged(ax: Any, values: np.ndarray) -> None:
+    """Mark `values` along the axis, with an arrowhead at each end that some lie beyond."""
+    if not len(values):
+        return
+    low, high = ax.get_xlim()
+    positions = (values - low) / (high - low)
+    below, above = values < ax.dataLim.x0, values > ax.dataLim.x1
+    style = {"color": "C3", "linestyle": "", "markersize": 6, "transform": ax.transAxes, "clip_on": False}
+    # Marks closer than a pixel would only swell a vector file.
+    inside = np.unique(positions[~below & ~above].round(3))
+    beyond = np.count_nonzero(below | above)
+    label = f"flagged ({len(values):,}" + (f", with {beyond:,} beyond the arrowheads)" if beyond else ")")
+    ax.plot(inside, np.full(len(inside), 0.02), marker="x", label=label, **style)
+    for end, marker, hidden in (0.01, "<", below), (0.99, ">", above):
+        if hidden.any():
+            ax.plot(end, 0.02, marker=marker, **style)
+    _draw_legend(ax)
+
+
+def _draw_legend(ax: Any) -> None:
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), fontsize="small")
 
 
 def _bin_edges(low: float, high: float, values: np.ndarray, width: float) -> np.ndarray:
