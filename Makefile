@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint bench
 
 demo: $(VENV)/.installed
-	$(BIN)/jax-ell select jax_ell/data/newcomb.csv --family normal --grid loc=20:35:500 --grid scale=1:20:500
+	$(BIN)/jax-ell fit jax_ell/data/newcomb.csv --family normal
 
 # Two workers: each compiles with several threads and holds a few GB of programs.
 test: $(VENV)/.installed-test

@@ -12,6 +12,6 @@ def keep_compiled_programs() -> None:
         from platformdirs import user_cache_dir
 
         jax.config.update("jax_compilation_cache_dir", user_cache_dir("jax-ell"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     # A cache that cannot be used costs time and nothing else.
     warnings.filterwarnings("ignore", message="Error (reading|writing) persistent compilation cache")

@@ -1,6 +1,8 @@
-"""Families, grids and losses, from the words of a command line."""
+"""Families, grids, constraints and losses, from the words of a command line."""
 
 import re
+from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 
@@ -18,23 +20,22 @@ FAMILIES = {
     and {declaration.rank for declaration in declarations(family).values()} == {0}
     and family is not ell.Shifted
 }
+# `fit` also takes these, each with the option that gives its size.
+SIZED_FAMILIES: dict[str, tuple[type[ell.Distribution], str]] = {
+    "normalmixture": (ell.NormalMixture, "components"),
+    "categorical": (ell.Categorical, "categories"),
+    "histogram": (ell.Histogram, "bins"),
+}
+FIT_FAMILIES = FAMILIES | {name: family for name, (family, _) in SIZED_FAMILIES.items()}
+FIXED_FORM = "NAME=VALUE, with commas between the entries of a vector"
+BOUNDS_FORM = "NAME=LOW:HIGH, where an empty end is open"
 AXIS_FORMS = "NAME=LOW:HIGH:COUNT, NAME=LOW:HIGH:COUNT:log, or NAME=VALUE[,VALUE...]"
 
 
 def parse_candidates(family: str, axes: list[str]) -> tuple[ell.Distribution, dict[str, np.ndarray]]:
     """The grid of candidates, and the values on each of its axes."""
-    name = re.sub("[-_]", "", family.lower())
-    if name not in FAMILIES:
-        raise ValueError(f"unknown family {family!r}: use one of {', '.join(FAMILIES)}")
-    values: dict[str, np.ndarray] = {}
-    for axis in axes:
-        parameter, _, text = (part.strip() for part in axis.partition("="))
-        if parameter in values:
-            raise ValueError(f"--grid gives {parameter} twice")
-        try:
-            values[parameter] = _parse_axis(text)
-        except ValueError as error:
-            raise ValueError(f"--grid {axis}: {error}; write {AXIS_FORMS}") from None
+    name = _family_name(family, FAMILIES)
+    values = _by_parameter("--grid", axes, _parse_axis, AXIS_FORMS)
     expected = list(declarations(FAMILIES[name]))
     if set(values) != set(expected):
         raise ValueError(
@@ -42,6 +43,25 @@ def parse_candidates(family: str, axes: list[str]) -> tuple[ell.Distribution, di
             f"got {', '.join(values) or 'none'}; write {AXIS_FORMS}"
         )
     return ell.grid(FAMILIES[name], **values), values
+
+
+def parse_model(
+    family: str, fixed: list[str], bounds: list[str], sizes: dict[str, int | None]
+) -> tuple[type[ell.Distribution] | None, dict[str, Any]]:
+    """The family, which is None for "auto", and the keywords that describe the model to `ell.fit`."""
+    name = _family_name(family, ["auto", *FIT_FAMILIES])
+    for owner, (_, option) in SIZED_FAMILIES.items():
+        if sizes[option] is not None and name != owner:
+            raise ValueError(f"--{option} applies to --family {owner} only, not to {name}")
+    if name == "normalmixture" and sizes["components"] is None:
+        raise ValueError("normalmixture needs the number of its components, as in --components 2")
+    if name == "auto" and (fixed or bounds):
+        raise ValueError("--fixed and --bounds name the parameters of one family, so they need its --family")
+    return FIT_FAMILIES.get(name), {
+        "fixed": _by_parameter("--fixed", fixed, lambda text: _parse_list(text).squeeze(), FIXED_FORM),
+        "bounds": _by_parameter("--bounds", bounds, _parse_ends, BOUNDS_FORM),
+        **{option: size for option, size in sizes.items() if size is not None},
+    }
 
 
 def parse_loss(name: str, interval: str | None) -> ell.Loss:
@@ -60,10 +80,40 @@ def parse_loss(name: str, interval: str | None) -> ell.Loss:
     return as_loss(name)
 
 
+def _family_name(family: str, known: Collection[str]) -> str:
+    name = re.sub("[-_]", "", family.lower())
+    if name not in known:
+        raise ValueError(f"unknown family {family!r}: use one of {', '.join(known)}")
+    return name
+
+
+def _by_parameter(option: str, entries: list[str], parse: Callable[[str], Any], form: str) -> dict[str, Any]:
+    values = {}
+    for entry in entries:
+        parameter, _, text = (part.strip() for part in entry.partition("="))
+        if parameter in values:
+            raise ValueError(f"{option} gives {parameter} twice")
+        try:
+            values[parameter] = parse(text)
+        except ValueError as error:
+            raise ValueError(f"{option} {entry}: {error}; write {form}") from None
+    return values
+
+
+def _parse_list(text: str) -> np.ndarray:
+    return np.array([float(value) for value in text.split(",")])
+
+
+def _parse_ends(text: str) -> tuple[float | None, ...]:
+    if text.count(":") != 1:
+        raise ValueError("that is not a range")
+    return tuple(float(end) if end.strip() else None for end in text.split(":"))
+
+
 def _parse_axis(text: str) -> np.ndarray:
     match text.split(":"):
         case [values]:
-            return np.array([float(value) for value in values.split(",")])
+            return _parse_list(values)
         case [low, high, count] | [low, high, count, "log"]:
             if not (count.isdecimal() and 2 <= int(count) <= MOST_CANDIDATES):
                 raise ValueError(f"COUNT must be a whole number from 2 to {MOST_CANDIDATES:,}")

@@ -1,14 +1,14 @@
 """What `jax-ell select` prints. The text and the JSON come from one record."""
 
 import math
-import textwrap
 from typing import Any
 
 import numpy as np
 
 import jax_ell as ell
+from jax_ell.cli.facts import data_facts, data_record, facts_as_text
 from jax_ell.distributions.base import show
-from jax_ell.io.column import Column, list_places
+from jax_ell.io.column import Column
 
 LEVEL = 0.95
 
@@ -35,11 +35,7 @@ def as_record(
             "value": bound if math.isfinite(bound) else None,
             "assumptions": result.assumptions,
         },
-        "column": observed.name,
-        "n": len(observed.values),
-        "omitted": len(observed.omitted),
-        f"omitted_{observed.unit}s": list(observed.omitted),
-        "notes": list(observed.notes),
+        **data_record(observed),
         "warnings": [
             f"{name} = {show(estimate[name])} is at the edge of its grid: a better value may lie beyond."
             for name, axis in axes.items()
@@ -65,13 +61,7 @@ def as_text(record: dict[str, Any], result: ell.Selection) -> str:
         guarantee = f"{bound['value']:.3g} at {LEVEL:.0%}: above 1, so uninformative at this sample size. "
     rows = [
         ("Estimate", str(result.dist)),
-        ("Data", f"{record['n']:,} values of {record['column']!r}"),
-        *(
-            ("Omitted", f"{record['omitted']:,} without a number, on {list_places(unit, places)}")
-            for unit in ("line", "row")
-            if (places := record.get(f"omitted_{unit}s"))
-        ),
-        *(("Note", note) for note in record["notes"]),
+        *data_facts(record),
         ("Loss", record["loss"]),
         ("Criterion", f"{record['criterion']:.6g}, {against}"),
         (
@@ -86,10 +76,7 @@ def as_text(record: dict[str, Any], result: ell.Selection) -> str:
         rows.append((f"Within {close['epsilon']:g}", f"{close['count']:,} candidates: {ranges}"))
     rows.append(("Risk bound", guarantee + bound["assumptions"]))
     rows += [("Warning", warning) for warning in record["warnings"]]
-    return "\n".join(
-        textwrap.fill(text, 100, initial_indent=f"{label:<11} ", subsequent_indent=" " * 12)
-        for label, text in rows
-    )
+    return facts_as_text(rows)
 
 
 def _parameters(dist: ell.Distribution) -> dict[str, float]:

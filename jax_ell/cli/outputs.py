@@ -1,0 +1,58 @@
+"""The files that a command writes: checked before the work, and replaced only when complete."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+
+def check_outputs(data: str, outputs: Mapping[str, Path]) -> None:
+    """Refuse paths, given by option, that cannot be written or that would destroy the data or each other."""
+    taken = {"the data": Path("/dev/stdin" if data == "-" else data)}
+    for option, path in outputs.items():
+        for owner, other in taken.items():
+            if _same_file(path, other):
+                raise ValueError(f"{option} {path} would overwrite {owner}: choose another name")
+        folder = _target(path).parent
+        if not folder.is_dir():
+            raise ValueError(f"{option} {path}: there is no folder {folder}")
+        if path.exists() and not path.is_file():
+            raise ValueError(f"{option} {path}: this is a folder or a device, not a file")
+        if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+            raise ValueError(f"{option} {path}: there is no permission to write there")
+        taken[f"the output of {option}"] = path
+
+
+def check_suffix(option: str, path: Path, suffixes: Sequence[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"{option} {path}: the name must end in one of {', '.join(suffixes)}")
+
+
+def write_outputs(outputs: Mapping[str, Path], writers: Mapping[str, Callable[[Path], object]]) -> list[str]:
+    """Write each output that can be written, and return a sentence on each that cannot."""
+    failures = []
+    for option, path in outputs.items():
+        try:
+            _replace(path, writers[option])
+        except (ValueError, OSError) as error:
+            failures.append(f"{option} {path} was not written: {error}")
+    return failures
+
+
+def _replace(path: Path, write: Callable[[Path], object]) -> None:
+    target = _target(path)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, path.name)
+        write(draft)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+
+
+def _target(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    return first.samefile(second) if first.exists() and second.exists() else _target(first) == _target(second)
