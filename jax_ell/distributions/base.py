@@ -206,7 +206,7 @@ class Distribution(eqx.Module):
     def _broadcast_parameters(self) -> None:
         family, declared = type(self).__name__, declarations(self)
         values, batches = {}, {}
-        for name, (constraint, rank) in declared.items():
+        for name, (constraint, rank, _) in declared.items():
             value = getattr(self, name)
             if constraint is distribution:
                 if not isinstance(value, Distribution):
@@ -233,7 +233,7 @@ class Distribution(eqx.Module):
 
     def _rules(self) -> Iterator[tuple[str, Array, str]]:
         batch_rank = len(self.batch_shape)
-        for name, (constraint, _) in declarations(self).items():
+        for name, (constraint, *_) in declarations(self).items():
             holds = constraint.holds(getattr(self, name))
             yield name, holds.all(tuple(range(batch_rank, holds.ndim))), constraint.text
         yield from self.joint_constraints()

@@ -66,7 +66,7 @@ def _template(
     declared = declarations(kind)
     fields, fixed = _blank_fields(family, fixed, sample, structure)
     held = set()
-    for name, (constraint, rank) in declared.items():
+    for name, (constraint, rank, _) in declared.items():
         if constraint is distribution:
             inner = {
                 key.partition(".")[2]: value for key, value in fixed.items() if key.startswith(f"{name}.")
@@ -131,6 +131,8 @@ def _blank_fields(
 def _coordinate_bounds(name: str, ends: Any, declared: Declaration, shape: tuple[int, ...]) -> list[Array]:
     transform = transform_for(declared.constraint)
     size = math.prod(shape) - transform.redundant
+    if ends is None and declared.ceiling < np.inf:
+        ends = None, declared.ceiling
     if ends is None:
         return [np.full(size, -np.inf), np.full(size, np.inf)]
     if transform.redundant:

@@ -99,7 +99,7 @@ class Binomial(_OnCounts):
 class NegativeBinomial(_OnCounts):
     """The number of failures before `size` successes, each with probability `prob`, as in R and SciPy."""
 
-    size: Array = parameter(positive)
+    size: Array = parameter(positive, ceiling=1e6)
     prob: Array = parameter(positive_fraction)
 
     def log_prob(self, x: Array) -> Array:

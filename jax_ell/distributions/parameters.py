@@ -1,6 +1,7 @@
 """How a family declares its parameters."""
 
 import dataclasses
+import math
 import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -41,11 +42,17 @@ distribution = Constraint(lambda value: value.is_valid(), "a valid distribution"
 class Declaration(NamedTuple):
     constraint: Constraint = real
     rank: int = 0
+    ceiling: float = math.inf
 
 
-def parameter(constraint: Constraint = real, *, rank: int = 0, **field_options: Any) -> Any:
-    """Declare a parameter of a family. `rank` is its number of axes for one candidate."""
-    return eqx.field(metadata={"declaration": Declaration(constraint, rank)}, **field_options)
+def parameter(
+    constraint: Constraint = real, *, rank: int = 0, ceiling: float = math.inf, **field_options: Any
+) -> Any:
+    """Declare a parameter of a family. `rank` is its number of axes for one candidate.
+
+    Unless given other bounds, `fit` stops at `ceiling`: a shape past which the family barely changes.
+    """
+    return eqx.field(metadata={"declaration": Declaration(constraint, rank, ceiling)}, **field_options)
 
 
 def declarations(family: Any) -> dict[str, Declaration]:

@@ -148,7 +148,7 @@ class Laplace(Distribution):
 class StudentT(Distribution):
     """Student's t with `df` degrees of freedom, shifted by `loc` and stretched by `scale`."""
 
-    df: Array = parameter(positive)
+    df: Array = parameter(positive, ceiling=1e4)
     loc: Array = parameter()
     scale: Array = parameter(positive)
     slow_cdf: ClassVar[bool] = True

@@ -78,7 +78,10 @@ _ADVICE = {
     Status.COLLAPSED: (
         "the density collapsed onto a single value: give its scale a lower bound, or use fewer components"
     ),
-    Status.AT_BOUND: "a parameter is at a bound or at the end of its range: widen the bounds, or fix it",
+    Status.AT_BOUND: (
+        "a parameter is at a bound or at the end of its range: widen the bounds, fix it, "
+        "or use the simpler family that it tends to"
+    ),
     Status.NOT_CONVERGED: (
         "the search did not converge: pass the estimate back as the family to continue from it, "
         "or fix or bound the parameters that the data do not determine"

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jax_ell.distributions.model import Model
 from jax_ell.engine.continuous.blocks import block_evaluator
@@ -99,18 +100,18 @@ def _likeliest(model: Model, saddle: Saddle, data: Summary) -> Saddle:
     sample = within_reach(model, saddle.estimate, data.sample)
     if model.size > MOST_AXES:
         return saddle._replace(criterion=jnp.zeros(()), challenger=saddle.estimate)
-    found = minimise(
-        lambda points: (negative_log_likelihood(model, points, sample), None),
-        saddle.estimate[None],
-        coordinate_units(model, saddle.estimate, data),
-        model.clip,
-        eps() ** 0.5,
-        400,
-    )
-    converged = found.converged & (found.value < WALL)
-    return saddle._replace(
-        estimate=found.point, criterion=jnp.zeros(()), challenger=found.point, converged=converged
-    )
+
+    def descend(point: Array, _: None) -> tuple[Array, Array]:
+        def objective(points: Array) -> tuple[Array, None]:
+            return negative_log_likelihood(model, points, sample), None
+
+        units = coordinate_units(model, point, data)
+        found = minimise(objective, point[None], units, model.clip, eps() ** 0.5, 300)
+        return found.point, found.converged & (found.value < WALL)
+
+    # One outlier can change the scale, and so the units, by any factor.
+    point, converged = lax.scan(descend, saddle.estimate, length=2)
+    return saddle._replace(estimate=point, criterion=jnp.zeros(()), challenger=point, converged=converged[-1])
 
 
 def _recounted(model: Model, loss: Loss, sample: Sample, saddle: Saddle, spare: int) -> Saddle:

@@ -7,7 +7,7 @@ from jax import lax
 
 from jax_ell.distributions.model import Model
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import bounded, divide
+from jax_ell.numerics.floats import bounded, divide, huge
 from jax_ell.numerics.summary import Summary
 
 MOST_AXES = 32
@@ -33,8 +33,12 @@ def coordinate_units(model: Model, point: Array, data: Summary) -> Array:
     rough = jnp.where(model.linear, data.spread, 1.0)
     if not model.linear.any() or model.size > MOST_AXES:
         return jnp.where(model.linear, rough, 0.25)
-    axes = _rescaled(model, point, data, jnp.diag(rough), 16.0 ** np.arange(-14, 15))[0]
-    return jnp.diag(axes)
+
+    def narrow(axes: Array, rungs: Array) -> tuple[Array, None]:
+        return _rescaled(model, point, data, axes, rungs)[0], None
+
+    ladders = np.array([[32.0], [1.4]]) ** np.arange(-12, 20)
+    return jnp.diag(lax.scan(narrow, jnp.diag(rough), ladders)[0])
 
 
 def whitened_axes(model: Model, point: Array, data: Summary, units: Array) -> Array:
@@ -48,7 +52,7 @@ def whitened_axes(model: Model, point: Array, data: Summary, units: Array) -> Ar
         # Gram–Schmidt. A thin ridge takes several passes, since each removes most of an overlap and no more.
         def remove(k: Array, both: Array) -> Array:
             scores = both[:, model.size :]
-            overlap = divide((scores * scores[k]).sum(1), 1.001 * (scores[k] ** 2).sum())
+            overlap = (scores * scores[k]).sum(1) / jnp.maximum(1.001 * (scores[k] ** 2).sum(), 0.5)
             return both - jnp.where(np.arange(len(both)) > k, overlap, 0.0)[:, None] * both[k]
 
         both = lax.fori_loop(0, len(axes) - 1, remove, jnp.concatenate([axes, scores], 1))
@@ -75,9 +79,7 @@ def _first_axes(model: Model, data: Summary) -> Array:
     return axes * jnp.where((np.arange(model.size) == 0) & (data.skew < 0), -1.0, 1.0)[:, None]
 
 
-def _rescaled(
-    model: Model, point: Array, data: Summary, axes: Array, rungs: np.ndarray
-) -> tuple[Array, Array]:
+def _rescaled(model: Model, point: Array, data: Summary, axes: Array, rungs: Array) -> tuple[Array, Array]:
     """The axes at unit length, and the weighted score along each at the nodes."""
     steps = np.array([1.0, -1.0])[:, None, None, None] * rungs[:, None] * axes[:, None]
     points = point + jnp.concatenate([jnp.zeros((1, model.size)), steps.reshape(-1, model.size)])
@@ -85,19 +87,25 @@ def _rescaled(
     # Nodes count as far as the distribution explains them, which leaves the outliers out.
     weights = jax.nn.softmax(bounded(jnp.minimum(data.log_ratios(values[0]), 0.0)))
     change = (values[1:] - values[0]).reshape(*steps.shape[:-1], -1)
-    change = jnp.clip(change, -2, 2) * jnp.sqrt(weights)
+    # A step out of the family says nothing about the length of steps within it.
+    inside = (values[1:] > -huge()).any(1).reshape(*steps.shape[:-1], 1)
+    # Several nodes must leave the support to make a unit, or the length would hang on where one of them lies.
+    leaves = jnp.abs(change) > huge() / 2
+    change = jnp.where(leaves, 1.0, jnp.clip(change, -2, 2)) * jnp.sqrt(weights) * inside
 
     sizes = jnp.log((change**2).sum((0, -1)) / (2 * _PROBE**2) + 1e-30) / 2
     reached = sizes > 0
     above = jnp.where(reached.any(1), jnp.maximum(jnp.argmax(reached, 1), 1), len(rungs) - 1)
     below, past = (jnp.take_along_axis(sizes, (above + k)[:, None], 1)[:, 0] for k in (-1, 0))
     # Sizes are proportional to the step where they are smooth, and may jump where they are not.
-    ratio = np.log(rungs[1] / rungs[0])
+    ratio = jnp.log(rungs[1] / rungs[0])
     along = jnp.clip(jnp.minimum(-below, jnp.maximum(ratio - past, ratio / 2) + ratio / 2), 0, ratio)
     length = jnp.where(reached.any(1), rungs[0] * jnp.exp(ratio * (above - 1) + along) / _PROBE, 1.0)
     stretch = jnp.abs(jnp.where(model.linear, 0.0, axes)).max(1)
     length = jnp.minimum(length, divide(_LONGEST, stretch, jnp.inf))
 
     nearest = jnp.where(below > -3, above - 1, above)
-    scores = jnp.take_along_axis(change[0] - change[1], nearest[:, None, None], 1)[:, 0]
+    scores = jnp.take_along_axis(
+        jnp.where(leaves.any(0), 0.0, change[0] - change[1]), nearest[:, None, None], 1
+    )[:, 0]
     return axes * length[:, None], scores * (length / jnp.asarray(rungs)[nearest])[:, None]

@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -47,6 +48,11 @@ class State(NamedTuple):
     # The last step, and how many in a row have gone on to the rim.
     heading: Array
     journey: Array
+    # The error that rounding may put in T.
+    rounding: Array
+
+    def ties(self, values: Array, least: Array) -> Array:
+        return values <= least + self.rounding
 
 
 class Cue(NamedTuple):
@@ -65,10 +71,6 @@ def along(steps: Array, axes: Array) -> Array:
 
 def _length(vectors: Array) -> Array:
     return jnp.sqrt((vectors**2).sum(-1, keepdims=True))
-
-
-def _ties(values: Array, least: Array) -> Array:
-    return values <= least + eps() ** 0.6 * jnp.abs(least)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,10 +112,9 @@ class Round:
         """Zoom in on `point`, unless the `step` to it went on to the rim of the grid."""
         onward = (step * state.heading).sum() >= 0.3 * _length(state.heading)[0]
         travelling = (_length(step)[0] > 0.9) & onward & (point != state.point).any()
-        radius = jnp.maximum(
-            state.radius * jnp.where(travelling, 1.0 + (state.journey > 0) * (state.radius < 0.5), shrink),
-            16 * self.shortest if self.smoothing is None else self.smoothing,
-        )
+        growth = jnp.where((state.journey > 0) & (state.radius < self.start.span), 2.0, 1.0)
+        least = 16 * self.shortest if self.smoothing is None else self.smoothing
+        radius = jnp.maximum(state.radius * jnp.where(travelling, growth, shrink), least)
         return self.entered(state, point, finalist)._replace(
             radius=radius, heading=step, journey=(state.journey + 1) * travelling
         )
@@ -166,7 +167,11 @@ class Tournament(Round):
     def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
         earlier = (np.arange(self.rows)[:, None] - np.arange(1, COLUMNS + 1)) % self.rows
         criteria = jnp.maximum(jnp.maximum(values, -values[earlier, np.arange(COLUMNS)]).max(1), 0.0)
-        tied = _ties(criteria, criteria.min())
+        # Two candidates an offset apart cross at a point that is known to about eps over that offset.
+        size = jnp.where(jnp.isfinite(values), jnp.abs(values), 0.0).max()
+        rounding = size * min(10 * eps() / self.shortest, 1e-4)
+        state = state._replace(rounding=jnp.where(state.current == GUESS, rounding, state.rounding))
+        tied = state.ties(criteria, criteria.min())
         middle = (self.ball * tied[:, None]).sum(0) / tied.sum()
         off_centre = _length(self.ball - middle)[:, 0] + 1e-4 * np.arange(self.rows) / self.rows
         winner = jnp.argmin(jnp.where(tied, off_centre, jnp.inf))
@@ -214,8 +219,10 @@ class Challenge(Round):
         return self.challenged(state, state.point, self.offsets(state, cue))
 
     def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
-        strongest, columns = jnp.argmax(values, 0), np.arange(COLUMNS)
-        offsets, scores = self.offsets(state, cue)[strongest, columns], values.max(0)
+        tried, scores = self.offsets(state, cue), values.max(0)
+        # Of equally strong challengers the nearest is kept, since it finds the edge of a flat minimum.
+        strongest = jnp.argmin(jnp.where(values == scores, _length(tried)[..., 0], jnp.inf), 0)
+        offsets = tried[strongest, np.arange(COLUMNS)]
         rises = values[self.local][:-2:2] - values[self.local][1:-2:2]
         rises = jnp.where(jnp.isfinite(rises), rises, 0.0)
         ascents = (rises[..., None] * self.nudges(cue)[:-2:2]).sum(0)
@@ -235,7 +242,9 @@ class Refine(Round):
     """Test an ε-grid against the challengers, and let the optimiser move. The setting is the zoom."""
 
     def propose(self, state: State, cue: Cue) -> Block:
-        return self.challenged(state, self.grid(state), state.offsets[None])
+        estimates, moving = self.challenged(state, self.grid(state), state.offsets[None])
+        # A challenger well outside the grid owes its strength to its place, and not to its direction.
+        return estimates, jnp.where(_length(state.offsets) > 2 * state.radius, moving[0], moving)
 
     def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
         finite = jnp.isfinite(values)
@@ -254,14 +263,16 @@ class Refine(Round):
 class Centre(Round):
     """Find how far the criterion stays flat along each axis. The setting is 0 first, and 2 last."""
 
+    @property
+    def reach(self) -> Array:
+        return 2 * self.start.span
+
     def distances(self, state: State, cue: Cue) -> Array:
         """For each ray, increasing distances to try."""
         count = self.rows // (2 * self.dimension)
         inside, outside = state.flat[..., None]
         even = inside + (outside - inside) * np.arange(1, count + 1) / (count + 1)
-        return jnp.where(
-            cue.setting == 0, np.geomspace(max(self.shortest, 10.0 ** (-count / 2)), REACH, count), even
-        )
+        return jnp.where(cue.setting == 0, self.reach * 3.5 ** np.arange(1.0 - count, 1), even)
 
     def propose(self, state: State, cue: Cue) -> Block:
         rays = np.concatenate([np.eye(self.dimension), -np.eye(self.dimension)])
@@ -274,25 +285,31 @@ class Centre(Round):
 
     def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
         distances = self.distances(state, cue)
-        level = _ties(values.max(1), state.scores[state.current])[: distances.size].reshape(distances.shape)
-        known = jnp.where(cue.setting == 0, np.array([[0.0], [REACH]]), state.flat)
+        level = state.ties(values.max(1), state.scores[state.current])[: distances.size].reshape(
+            distances.shape
+        )
+        known = jnp.where(cue.setting == 0, self.reach * np.array([[0.0], [1.0]]), state.flat)
         outside = jnp.minimum(jnp.where(level, jnp.inf, distances).min(1), known[1])
         inside = jnp.maximum(jnp.where(distances < outside[:, None], distances, 0.0).max(1), known[0])
         state = state._replace(flat=jnp.stack([inside, outside]))
 
         ahead, behind = inside.reshape(2, -1)
-        # A minimum that is flat out of reach has no centre, and a centre within the resolution is no news.
-        news = (jnp.abs(ahead - behind) > (outside - inside).reshape(2, -1).max(0)) & (
-            outside < REACH
-        ).reshape(2, -1).all(0)
-        centre = self.clip(state.point + along(jnp.where(news, (ahead - behind) / 2, 0.0), state.moves))
-        moves = (cue.setting == 2) & news.any()
-        return State(
-            *(
-                jnp.where(moves, new, old)
-                for new, old in zip(self.entered(state, centre, CENTRED), state, strict=True)
-            )
+        resolution, bounded = (
+            (outside - inside).reshape(2, -1).max(0),
+            (outside < self.reach).reshape(2, -1).all(0),
         )
+        # A minimum that is flat out of reach has no centre, and a centre within the resolution is no news.
+        news = bounded & (jnp.abs(ahead - behind) > resolution)
+        centre = self.clip(state.point + along(jnp.where(news, (ahead - behind) / 2, 0.0), state.moves))
+        # A guess such as the median may be the very centre, which bisection can only approach.
+        exact = (
+            bounded.all()
+            & (jnp.abs(self.start.guess - centre) <= 2 * along(resolution, jnp.abs(state.moves))).all()
+        )
+        exact &= state.ties(state.scores[GUESS], state.scores[state.current])
+        centred = self.entered(state, jnp.where(exact, self.start.guess, centre), CENTRED)
+        moves = (cue.setting == 2) & (news.any() | exact)
+        return jax.tree.map(lambda new, old: jnp.where(moves, new, old), centred, state)
 
 
 class Judge(Round):
@@ -301,13 +318,10 @@ class Judge(Round):
     def propose(self, state: State, cue: Cue) -> Block:
         placed = jnp.concatenate([state.finalists, state.rivals, self.start.points[1:]])
         moving = state.finalists[:, None] + along(state.met, state.axes)
-        size = self.rows * COLUMNS // FINALISTS
-        challengers = jnp.concatenate([jnp.broadcast_to(placed, (FINALISTS, *placed.shape)), moving], 1)[
-            :, :size
-        ]
-        return jnp.repeat(state.finalists, self.rows // FINALISTS, 0), challengers.reshape(
-            self.rows, COLUMNS, -1
-        )
+        challengers = jnp.concatenate([jnp.broadcast_to(placed, (FINALISTS, *placed.shape)), moving], 1)
+        rows = self.rows // FINALISTS
+        challengers = challengers[:, : rows * COLUMNS].reshape(self.rows, COLUMNS, -1)
+        return jnp.repeat(state.finalists, rows, 0), challengers
 
     def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
         values, challengers = values.reshape(FINALISTS, -1), block[1].reshape(FINALISTS, -1, len(state.point))
@@ -315,5 +329,5 @@ class Judge(Round):
         scores = jnp.where(raised, values.max(1), state.scores)
         rivals = jnp.where(raised[:, None], challengers[np.arange(FINALISTS), values.argmax(1)], state.rivals)
         eligible = jnp.where(state.probed | (cue.setting == 0), scores, jnp.inf)
-        best = jnp.argmax(_ties(eligible, eligible.min())).astype(jnp.int32)
+        best = jnp.argmax(state.ties(eligible, eligible.min())).astype(jnp.int32)
         return state._replace(scores=scores, rivals=rivals, current=best, point=state.finalists[best])

@@ -54,16 +54,17 @@ def plan(dimension: int, size: int, smoothed: bool) -> Plan:
         return grids + [(Challenge, 0.25), (Refine, 0.5)] * (8 + 2 * dimension) + [(Challenge, 0)] * 3
 
     if dimension == 1:
-        zooms, centring = [0.5], [0, 1, 1, 2]
+        zooms, centring = [0.5], [0, 1, 1, 1, 2]
     elif dimension <= 3:
-        # A small sample has a rough criterion, and a large one a sharp minimum. Both take longer.
-        rough, sharp = [0.85] * 4 * (size <= 512), [0.4] * 2 * (size > 2048)
-        zooms, centring = [0.5, 0.5, *sharp, *[0.7] * 4 * (dimension - 2), 0.6, *rough, 0.7, 0.7], [0, 2]
+        # The minimum sharpens as the sample grows, so the zoom goes further.
+        sharper = [0.5] * 2 * (size > 2048)
+        zooms = [0.6, 0.6, 0.6, *[0.7] * (4 * dimension - 6), *sharper, 0.6, 0.7, 0.8, 0.8, 0.7]
+        centring = [0, 2]
     else:
         zooms, centring = [0.7] * min(2 * dimension + 4, 32), []
     # Challengers keep their distance while the grid is coarse, as the neighbours in an ε-grid would.
-    cycles = [step for k, zoom in enumerate(zooms) for step in ((Challenge, 0.2 * 0.5**k), (Refine, zoom))]
-    judging = [(Challenge, 0), (Judge, 0)] * (2 if size <= 512 else 1) + [(Challenge, 0)]
+    cycles = [step for k, zoom in enumerate(zooms) for step in ((Challenge, 0.25 * 0.7**k), (Refine, zoom))]
+    judging = [(Challenge, 0), (Judge, 0)] * 2 + [(Challenge, 0)]
     centre = [(Centre, setting) for setting in centring] + [(Challenge, 0)]
     return [*grids, *cycles, *judging, *centre, (Judge, 1)]
 
@@ -117,7 +118,7 @@ def _first_state(start: Start, rows: int) -> State:
     finalists = jnp.tile(start.guess, (FINALISTS, 1))
     return State(
         point=start.points[0],
-        radius=jnp.asarray(1.5, float),
+        radius=jnp.asarray(start.span, float),
         axes=start.axes,
         moves=start.moves,
         offsets=offsets,
@@ -130,6 +131,7 @@ def _first_state(start: Start, rows: int) -> State:
         current=jnp.int32(rounds.GUESS),
         probed=jnp.zeros(FINALISTS, bool),
         flat=jnp.zeros((2, 2 * len(start.axes))),
+        rounding=jnp.zeros(()),
         heading=jnp.zeros(len(start.axes)),
         journey=jnp.int32(0),
     )

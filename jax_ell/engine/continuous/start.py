@@ -28,14 +28,14 @@ class Start(NamedTuple):
     """`points` are starting points, the most promising first, and `guess` is the family's own.
 
     A unit step along a row of `axes` is worth one unit of Fisher information. `moves` are the same steps,
-    less any that the estimate must not take.
+    less any that the estimate must not take. `span` is the radius of the first grid, in those units.
     """
 
     points: Array
     guess: Array
     axes: Array
     moves: Array
-    on_support: Array
+    span: Array
 
 
 def node_count(model: Model) -> int:
@@ -64,7 +64,9 @@ def find_start(model: Model, data: Summary) -> Start:
     held = symmetric & ((data.skew == 0) | (data.mostly_tied & (not family.discrete)))
     axes = whitened_axes(model, points[0], data, units[0])
     moves = jnp.where(held, without_common_shift(model, axes), axes)
-    return Start(points, guess, axes, moves, (right > -jnp.inf).any())
+    # A fixed scale may be any amount narrower than the data.
+    span = jnp.maximum(1.5, 3 * data.spread / jnp.abs(axes[0, 0]) if model.is_translation else 0.0)
+    return Start(points, guess, axes, moves, span)
 
 
 def _mismatch(model: Model, points: Array, data: Summary) -> Array:
@@ -77,7 +79,9 @@ def _mismatch(model: Model, points: Array, data: Summary) -> Array:
 def _pilot(model: Model, points: Array, units: Array, data: Summary) -> tuple[Array, Array]:
     def descend(point: Array, units: Array) -> tuple[Array, ...]:
         def mismatch(points: Array) -> tuple[Array, None]:
-            return _mismatch(model, points, data), None
+            # A faint tether stops a drift to where a shape no longer matters, and no search could return.
+            drift = jnp.where(model.linear, 0.0, points - point)
+            return _mismatch(model, points, data) + 3e-4 * jnp.sqrt(1 + (drift**2).sum(1)), None
 
         return minimise(mismatch, point[None], units, model.clip, eps() ** 0.5, 100)
 
