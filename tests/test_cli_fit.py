@@ -94,7 +94,9 @@ def test_a_long_list_is_cut_in_text_only():
         map(str, [*np.linspace(-2, 2, 100) ** 3 / 8 + np.linspace(-1, 1, 100), *range(900, 925)])
     )
     assert "And 5 more" in fit("-", "--replicates", 0, input=text)
-    assert len(json.loads(fit("-", "--replicates", 0, "--json", input=text))["flagged"]) == 25
+    record = json.loads(fit("-", "--replicates", 0, "--json", input=text))
+    assert len(record["flagged"]) == 25
+    assert "20% of the weight is discounted" in record["warnings"][-1]
 
 
 def test_intervals_from_some_rows_are_rescaled():

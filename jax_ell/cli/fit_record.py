@@ -9,6 +9,9 @@ from jax_ell.cli.facts import data_record
 from jax_ell.distributions.model import flat_parameters
 from jax_ell.io.column import Column
 
+# A wrong family also discounts much of the data, and may do so with no status to show for it.
+_SUSPECT_CONTAMINATION = 0.15
+
 
 def plain_parameters(dist: ell.Distribution) -> dict[str, Any]:
     return {name: np.asarray(value).tolist() for name, value in flat_parameters(dist).items()}
@@ -26,6 +29,13 @@ def as_record(
     statuses = {"reweighted estimate": result.status, "raw estimate": raw.status}
     if interval is not None:
         statuses["intervals"] = ell.Status[interval["status"]]
+    warnings = _warnings(statuses)
+    if result.contamination > _SUSPECT_CONTAMINATION:
+        others = "a normalmixture" if comparison else "--family auto or a normalmixture"
+        warnings.append(
+            f"{result.contamination:.0%} of the weight is discounted. Unless you expect that many outliers, "
+            f"the family may not suit the data: try {others}."
+        )
     return {
         "family": result.dist.family,
         "parameters": plain_parameters(result.dist),
@@ -40,7 +50,7 @@ def as_record(
         "loss": loss,
         "contamination": max(float(result.contamination), 0.0),
         **data_record(observed),
-        "warnings": _warnings(statuses),
+        "warnings": warnings,
         "comparison": comparison,
         "flagged": [
             {observed.unit: place, "value": value, "weight": weight}

@@ -34,9 +34,10 @@ def draw_densities(
         hidden = weights[(values < edges[0]) | (values > edges[-1])].sum()
         label = f"data (n = {total:,.10g}" + (f", {hidden:,.10g} outside this view)" if hidden else ")")
         ax.stairs(masses / (total * np.diff(edges)), edges, fill=True, color="0.8", label=label)
+    letters = min(round(10.7 * ax.figure.bbox.width / ax.figure.dpi), 80)
     for k, (label, heights) in enumerate(curves.items()):
         style = {"linestyle": "--" if k else "-", "marker": "o" if discrete and len(points) < 100 else ""}
-        ax.plot(points, heights, label=textwrap.fill(label, 80), markersize=4, **style)
+        ax.plot(points, heights, label=textwrap.fill(label, letters), markersize=4, **style)
     ax.set_ylabel("probability" if discrete else "density")
     ax.set_ylim(bottom=0)
     ax.spines[["top", "right"]].set_visible(False)
