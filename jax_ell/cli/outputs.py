@@ -1,10 +1,10 @@
 """The files that a command writes: checked before the work, and replaced only when complete."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+
+from jax_ell.io.replacing import real_path, replace_file
 
 
 def check_outputs(data: str, outputs: Mapping[str, Path]) -> None:
@@ -14,7 +14,7 @@ def check_outputs(data: str, outputs: Mapping[str, Path]) -> None:
         for owner, other in taken.items():
             if _same_file(path, other):
                 raise ValueError(f"{option} {path} would overwrite {owner}: choose another name")
-        folder = _target(path).parent
+        folder = real_path(path).parent
         if not folder.is_dir():
             raise ValueError(f"{option} {path}: there is no folder {folder}")
         if path.exists() and not path.is_file():
@@ -34,25 +34,15 @@ def write_outputs(outputs: Mapping[str, Path], writers: Mapping[str, Callable[[P
     failures = []
     for option, path in outputs.items():
         try:
-            _replace(path, writers[option])
+            replace_file(path, writers[option])
         except (ValueError, OSError) as error:
             failures.append(f"{option} {path} was not written: {error}")
     return failures
 
 
-def _replace(path: Path, write: Callable[[Path], object]) -> None:
-    target = _target(path)
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, path.name)
-        write(draft)
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-
-
-def _target(path: Path) -> Path:
-    return Path(os.path.realpath(path))
-
-
 def _same_file(first: Path, second: Path) -> bool:
-    return first.samefile(second) if first.exists() and second.exists() else _target(first) == _target(second)
+    return (
+        first.samefile(second)
+        if first.exists() and second.exists()
+        else real_path(first) == real_path(second)
+    )

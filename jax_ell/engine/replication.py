@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,26 +21,37 @@ Estimator = Callable[[Any, Any, Array], Any]
 DISPERSION: ContextVar[Array] = ContextVar("dispersion", default=1.0)
 
 
-def sample_size(x: Any, weights: Array | None) -> Array:
-    if weights is None:
-        return np.float64(len(jax.tree.leaves(x)[0]))
-    return (weights.sum() / one_observation(weights)).round()
+class Data(NamedTuple):
+    """`size` is the number of observations. Without weights, any entries of `x` beyond it are padding."""
+
+    x: Any
+    weights: Array | None
+    size: Array
+
+    @staticmethod
+    def of(x: Any, weights: Array | None) -> "Data":
+        if weights is None:
+            return Data(x, None, np.float64(len(jax.tree.leaves(x)[0])))
+        return Data(x, weights, (weights.sum() / one_observation(weights)).round())
+
+    @property
+    def length(self) -> int:
+        return len(jax.tree.leaves(self.x)[0])
 
 
 def replicate(
-    estimator: Estimator, constants: Any, x: Any, weights: Array | None, key: Array, draws: Array, count: int
+    estimator: Estimator, constants: Any, data: Data, key: Array, draws: Array, count: int
 ) -> tuple[Any, Any]:
     """The estimate, and `count` replicates on resamples of size `draws`. Batching changes none."""
-    size = len(jax.tree.leaves(x)[0])
     # A fit's own workspace is like that of 2¹⁶ observations. A CPU gains nothing beyond its cache.
     budget = 2**20 if jax.default_backend() == "cpu" else 2**26
-    batch = power_of_two(max(budget // (size + 2**16), 1))
+    batch = power_of_two(max(budget // (data.length + 2**16), 1))
     indices = np.arange(-(-(count + 1) // batch) * batch).reshape(-1, batch)
 
     def run(indices: Array) -> Any:
-        return _batch(constants, x, weights, key, draws, indices, estimator=estimator)
+        return _batch(constants, data, key, draws, indices, estimator=estimator)
 
-    if is_eager(constants, x, weights, key):
+    if is_eager(constants, data, key):
         batches = jax.tree.map(lambda *parts: np.stack(parts), *map(run, indices))
     else:
         batches = lax.map(run, indices)
@@ -49,27 +60,22 @@ def replicate(
 
 
 def _run_batch(
-    constants: Any,
-    x: Any,
-    weights: Array | None,
-    key: Array,
-    draws: Array,
-    indices: Array,
-    estimator: Estimator,
+    constants: Any, data: Data, key: Array, draws: Array, indices: Array, estimator: Estimator
 ) -> Any:
-    size, observations = len(jax.tree.leaves(x)[0]), sample_size(x, weights)
+    x, weights, size = data
 
     def resample(index: Array) -> Array:
         """Index 0 is the sample itself."""
         own_key = jax.random.fold_in(key, index)
         if weights is None:
-            chosen = jax.random.randint(own_key, (size,), 0, size, jnp.int32)
-            return jnp.where(index == 0, 1.0, jnp.zeros(size).at[chosen].add(jnp.arange(size) < draws))
+            slots = jnp.arange(data.length)
+            chosen = jax.random.randint(own_key, slots.shape, 0, size.astype(jnp.int32), jnp.int32)
+            return jnp.where(index == 0, slots < size, jnp.zeros(data.length).at[chosen].add(slots < draws))
         counts = jax.random.multinomial(own_key, draws, weights / weights.sum())
         return jnp.where(index == 0, weights, counts * one_observation(weights))
 
     def estimate(weights: Array, index: Array) -> Any:
-        restore = DISPERSION.set(jnp.where(index == 0, 1.0, 1 + draws / jnp.maximum(observations, draws)))
+        restore = DISPERSION.set(jnp.where(index == 0, 1.0, 1 + draws / size))
         try:
             return estimator(constants, x, weights)
         finally:

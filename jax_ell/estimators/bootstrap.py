@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -9,8 +10,10 @@ import numpy as np
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.parameters import whole_option
-from jax_ell.engine.replication import Estimator, replicate, sample_size
+from jax_ell.engine.replication import Data, Estimator, replicate
+from jax_ell.estimators.recipe import Recipe
 from jax_ell.estimators.result import Result
+from jax_ell.numerics.batching import bucket, pad
 from jax_ell.numerics.boundary import Array, array_module, as_floats, as_key, broadcasting, is_concrete
 from jax_ell.numerics.sample import as_sample, as_vector
 from jax_ell.numerics.status import Status
@@ -76,9 +79,10 @@ def bootstrap(
 
     `x` is an array, or a tuple of arrays, whose first axis runs over the observations. `method` is:
 
-    - "percentile": the quantiles of the replicates;
-    - "subsample": that, widened to hold the m-out-of-n interval for an estimate that converges at rate 1/n;
-    - "auto": "subsample" for each number that many replicates repeat exactly, which marks such an estimate.
+    - "auto": quantiles of the replicates, a little further out if they or the observations are few. It turns
+      to "subsample" for any number that many replicates repeat exactly.
+    - "subsample": also holds the m-out-of-n interval, which is valid for an estimate that converges at rate 1/n.
+    - "percentile": the plain quantiles.
 
     >>> interval = ell.bootstrap(lambda x, weights: jnp.average(x, weights=weights), np.arange(100.0))
     >>> print(round(interval.low), round(interval.high))
@@ -98,12 +102,12 @@ def bootstrap(
     if weights is not None:
         weights = as_vector(weights, "weights")
         as_sample(np.zeros(lengths.pop()), weights)
-    return _resample(_Plain(estimator), None, x, weights, replicates, level, key, method)
+    return _resample(_Plain(estimator), None, Data.of(x, weights), replicates, level, key, method)
 
 
 def bootstrap_steps(
     steps: Estimator,
-    recipe: Any,
+    recipe: Recipe,
     x: Any,
     weights: Any,
     nan_policy: str,
@@ -116,8 +120,12 @@ def bootstrap_steps(
     weights = None if weights is None else as_vector(weights, "weights")
     sample = as_sample(x, weights, nan_policy)
     if weights is not None or nan_policy == "omit" or len(sample.values) < len(x) / 2:
-        x, weights = sample.values, sample.weights
-    return _resample(steps, recipe, x, weights, replicates, level, key, "by support")
+        data = Data.of(sample.values, sample.weights)
+    else:
+        data = Data.of(x, None)._replace(x=pad(x, bucket(len(x), 128)))
+    family = recipe.model.template
+    method = "regular" if family.discrete or family.saturated else "by support"
+    return _resample(steps, recipe, data, replicates, level, key, method)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,25 +140,14 @@ class _Plain:
 
 @broadcasting
 def _resample(
-    estimator: Estimator,
-    constants: Any,
-    x: Any,
-    weights: Any,
-    replicates: int,
-    level: Any,
-    key: Any,
-    method: str,
+    estimator: Estimator, constants: Any, data: Data, replicates: int, level: Any, key: Any, method: str
 ) -> Interval:
-    replicates, level, key = (
-        whole_option("replicates", replicates, 2),
-        as_floats(level, "level")[()],
-        as_key(key),
-    )
-    if np.ndim(level) or (is_concrete(level) and not 0 < level < 1):
+    replicates, level = whole_option("replicates", replicates, 2), as_floats(level, "level")[()]
+    if np.ndim(level) or not is_concrete(level) or not 0 < level < 1:
         raise ValueError(f"level must lie strictly between 0 and 1, such as 0.95, got {level}")
-    size = sample_size(x, weights)
+    key, size = as_key(key), data.size
 
-    estimate, samples = replicate(estimator, constants, x, weights, key, size, replicates)
+    estimate, samples = replicate(estimator, constants, data, key, size, replicates)
     leaves, structure = jax.tree.flatten(samples)
     xp = array_module(samples, level)
     centres, spreads = (
@@ -160,27 +157,43 @@ def _resample(
         raise ValueError(
             f"the estimator gives NaN on the data themselves: call it on them to see why ({estimate})"
         )
-    tails = xp.stack([1 - level, 1 + level]) / 2
+    tails = _tail_levels(level, None if method == "percentile" else size, replicates)
     ends = [_quantiles(spread, tails) for spread in spreads]
 
     forced = method == "subsample" or (method == "by support" and _support_varies(samples))
     irregular = [
-        (method != "percentile") & (high > low) & (forced | _repeats(centre, spread, high - low))
+        (method not in ("percentile", "regular"))
+        & (high > low)
+        & (forced | _repeats(centre, spread, high - low))
         for centre, spread, (low, high) in zip(centres, spreads, ends, strict=True)
     ]
     subsampled = xp.stack([flags.any() for flags in irregular]).any()
     if not is_concrete(subsampled) or subsampled:
         draws = (size**0.6).round()
-        _, small = replicate(estimator, constants, x, weights, key, draws, replicates)
+        _, small = replicate(estimator, constants, data, key, draws, replicates)
         for k, (centre, spread) in enumerate(zip(centres, jax.tree.leaves(small), strict=True)):
             high, low = centre - _quantiles(spread - centre, tails) * draws / size
             widened = xp.stack([xp.fmin(ends[k][0], low), xp.fmax(ends[k][1], high)])
             ends[k] = xp.where(irregular[k], widened, ends[k])
 
     failed = xp.stack([xp.isnan(spread).reshape(replicates, -1).any(1) for spread in spreads]).any(0).sum()
-    status = xp.where(failed > replicates * tails[0], Status.FAILED_REPLICATES.value, Status.OK.value)[()]
+    status = xp.where(failed > replicates * (1 - level) / 2, Status.FAILED_REPLICATES.value, Status.OK.value)[
+        ()
+    ]
     low, high = (jax.tree.unflatten(structure, [pair[side] for pair in ends]) for side in (0, 1))
     return Interval(estimate, low, high, samples, level, failed, subsampled, status)
+
+
+def _tail_levels(level: float, size: Array | None, replicates: int) -> Array:
+    """The levels of the interval's ends. Given the sample's `size`, they allow for it and the replicates being few."""
+    tail = (1 - level) / 2
+    if size is None:
+        return np.array([tail, 1 - tail])
+    # To first order this is Student's correction, with the variance divided by n − 1.
+    xp, squared = array_module(size), NormalDist().inv_cdf(tail) ** 2
+    tail = tail * xp.exp(-(squared + 1) * (squared + 3) / (4 * xp.maximum(size - 1, 1)))
+    tail = xp.maximum((tail * (replicates + 1) - 1) / (replicates - 1), 0.0)
+    return xp.stack([tail, 1 - tail])
 
 
 def _quantiles(replicates: Array, levels: Array) -> Array:
@@ -195,7 +208,7 @@ def _repeats(estimate: Array, replicates: Array, width: Array) -> Array:
 
 
 def _support_varies(samples: Distribution) -> Array:
-    ends = [end for end in samples.support() if np.ndim(end) and not samples.discrete]
+    ends = [end for end in samples.support() if np.ndim(end)]
     xp = array_module(ends)
     return xp.any(xp.array([xp.nanmax(end) > xp.nanmin(end) for end in ends]))
 

@@ -49,7 +49,7 @@ class Reweighted(Fit):
         }
 
     def _curves(self) -> dict[str, Distribution]:
-        return {"reweighted": self.dist, **self.raw._curves()}
+        return {"reweighted": self.dist, "raw ℓ-estimate": self.raw.dist}
 
     @staticmethod
     def _repeat(recipe: Recipe, x: Array, weights: Array) -> Distribution:
@@ -125,10 +125,11 @@ def _reestimate(
     status = first_fault(
         sample.status,
         jnp.where(is_fault(status), status, Status.OK),
+        retained.fault,
         unless((log_densities(model, point, data.nodes) > -jnp.inf).any(), Status.OFF_SUPPORT),
         diagnose(model, point, data, units, collapsed),
-        unless(~retained.poor & (retained.contamination < 0.5), Status.POOR_FIT),
-        unless(retained.converged, Status.NOT_CONVERGED),
+        unless(retained.contamination < 0.5, Status.POOR_FIT),
+        retained.warning,
     )
     dist, shares, contamination = jax.tree.map(
         lambda leaf: void_on_fault(status, leaf),
@@ -144,4 +145,4 @@ def _frequencies(model: Model, raw: Array, data: Summary) -> Retained:
     (guess,) = model.template.guesses(data, model.free)
     outside = (sample.weights * ((sample.values < low) | (sample.values > high))).sum() / sample.total
     point = model.clip(model.locate(guess))
-    return Retained(point, edges, jnp.array([0.0, 1.0, 0.0]), outside, jnp.asarray(True), jnp.asarray(False))
+    return Retained(point, edges, jnp.array([0.0, 1.0, 0.0]), outside, Status.OK, Status.OK)

@@ -3,12 +3,13 @@
 import dataclasses
 import json
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+
+from jax_ell.io.replacing import replace_file
 
 FORMAT = "jax_ell"
 VERSION = 1
@@ -16,11 +17,7 @@ VERSION = 1
 
 def write(path: str | os.PathLike[str], value: Any) -> None:
     text = json.dumps({"format": FORMAT, "version": VERSION, "value": _encode(value)}, allow_nan=False)
-    # Renaming into place leaves an earlier file whole if this write fails.
-    with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
-        draft = Path(folder, "draft")
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
+    replace_file(Path(path), lambda draft: draft.write_text(text, encoding="utf-8"))
 
 
 def read(path: str | os.PathLike[str], bases: tuple[type, ...]) -> Any:

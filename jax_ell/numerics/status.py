@@ -86,7 +86,7 @@ _ADVICE = {
         "the search did not converge: pass the estimate back as the family to continue from it, "
         "or fix or bound the parameters that the data do not determine"
     ),
-    Status.POOR_FIT: "the family explains no more than about half of the data: try another, or a mixture",
+    Status.POOR_FIT: "the family leaves much of the data unexplained: try another, or a mixture",
     Status.FAILED_REPLICATES: "many replicates gave NaN, so the interval may be wrong: try a simpler model",
 }
 

@@ -26,6 +26,8 @@ def block_evaluator(model: Model, loss: Loss, sample: Sample, spare: int) -> Eva
     def evaluate(estimates: Array, challengers: Array, measuring: Array) -> tuple[Array, Array]:
         points = jnp.concatenate([estimates, challengers.reshape(-1, model.size)])
         ready = jax.vmap(lambda point: make_ready(model.at(point), loss, sample, spare, measures))(points)
+        if model.template.discrete:
+            ready = _without_widest(ready)
         p = jax.tree.map(lambda leaf: leaf[: len(estimates)], ready)
         q = jax.tree.map(
             lambda leaf: leaf[len(estimates) :].reshape(*challengers.shape[:2], *leaf.shape[1:]), ready
@@ -42,7 +44,19 @@ def block_evaluator(model: Model, loss: Loss, sample: Sample, spare: int) -> Eva
         unresolved = (
             jnp.mean((ready.status == Status.UNRESOLVED) | (ready.status == Status.NOT_NORMALISED)) > 0.1
         )
-        fault = first_fault(p.status[0], unless(~unresolved, ready.status.max()))
+        fault = first_fault(p.status[0], unless(~unresolved, Status.UNRESOLVED))
         return values, first_fault(fault, unless(~jnp.isnan(raw).all(), Status.NAN_STATISTIC))
 
     return evaluate
+
+
+def _without_widest(ready: Candidate) -> Candidate:
+    """Rule out candidates that spread far wider than the first, since every sum waits for the longest."""
+    if ready.layout is None:
+        return ready
+    first, last = ready.layout.first, ready.layout.last
+    narrow = last - first <= 2 * (last - first)[0] + 64
+    layout = ready.layout._replace(
+        first=jnp.where(narrow, first, first[0]), last=jnp.where(narrow, last, last[0])
+    )
+    return ready.with_layout(layout).with_status(unless(narrow, Status.TOO_WIDE))

@@ -25,6 +25,14 @@ class Cells(NamedTuple):
     masses: Array
     upper_ranks: Array
 
+    @property
+    def gaps(self) -> Array:
+        """The cells that have some width and no data, but data on both sides."""
+        filled = jnp.cumsum(self.masses > 0)
+        return (
+            jnp.pad(jnp.diff(self.edges) > 0, 1) & (self.masses == 0) & (filled > 0) & (filled < filled[-1])
+        )
+
     def mass_outside(self, low: Array, high: Array) -> Array:
         """About what share of the data lies outside [low, high], continuously in its ends."""
         left, right = self.edges[:-1], self.edges[1:]

@@ -11,6 +11,8 @@ from jax_ell.numerics.floats import computed_once, divide
 
 # In units of χ²: the price of each run of discounted cells, and of each cell in it.
 _RUN_PRICE, _CELL_PRICE = 10.0, 1.3
+# The price of an empty cell in a run. Without it, good points would ride on the run of far outliers.
+_GAP_PRICE = 0.7
 # A run that reaches an end costs this much less, since chance has fewer places to make one.
 _TAIL_REBATE = 4.0
 # Discounting a share s of n observations costs 2.5·√n·s + 120·s² besides. The first term favours the fit that
@@ -33,7 +35,8 @@ def deviances(counts: Array, expected: Array, slack: Array) -> Array:
     return deviance / (1 + slack**2 * (counts + expected) / 2)
 
 
-def prices(counts: Array, expected: Array, slack: Array, strictness: Array) -> Prices:
+def prices(counts: Array, expected: Array, slack: Array, strictness: Array, gaps: Array) -> Prices:
+    """`gaps` marks the empty cells between observations."""
     deviance, size = deviances(counts, expected, slack), counts.sum()
     # A light observation far from the fit counts as a whole one, since it could move the fit any distance.
     kept = deviance / jnp.where(counts > 0, jnp.minimum(counts + 100 * divide(expected, counts), 1.0), 1.0)
@@ -41,6 +44,7 @@ def prices(counts: Array, expected: Array, slack: Array, strictness: Array) -> P
     # The explained part of a discounted cell is lost to the estimate too, and counts a little.
     share = (counts - 0.6 * jnp.minimum(counts, expected)) / size
     discounted = _CELL_PRICE * jnp.minimum(counts + expected, 1.0) + _SHARE_PRICE * jnp.sqrt(size) * share
+    discounted += _GAP_PRICE * gaps
     return Prices(kept, strictness * discounted + jnp.where(counts > expected, 0.0, deviance), share)
 
 

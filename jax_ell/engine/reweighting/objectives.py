@@ -47,7 +47,9 @@ class Objectives:
         return total * masses, total, fit.status == Status.OK
 
     def prices(self, explained: Array) -> Prices:
-        return prices(self.size * self.cells.masses, self.size * explained, self.slack, self.strictness)
+        return prices(
+            self.size * self.cells.masses, self.size * explained, self.slack, self.strictness, self.cells.gaps
+        )
 
     def by_cells(self, points: Array, explained: Array, total: Array, waived: Array) -> Array:
         """The deviance, with over-full runs discounted at a price. Any excess in `waived` cells is free."""

@@ -19,6 +19,7 @@ from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.descent import minimise
 from jax_ell.numerics.floats import divide, eps
 from jax_ell.numerics.sample import BLOCK, Sample, one_observation
+from jax_ell.numerics.status import Status, first_fault, unless
 
 # The relative misfit of a cell that is overlooked. Without it a large sample would fit no family.
 _COARSE, _FINE = 0.1, 0.02
@@ -58,8 +59,8 @@ class Retained(NamedTuple):
     edges: Array
     shares: Array
     contamination: Array
-    converged: Array
-    poor: Array
+    fault: Array
+    warning: Array
 
 
 class _Pass(NamedTuple):
@@ -82,17 +83,20 @@ def reestimate(
     unit = one_observation(sample.weights)
     count, raw = sample.total / unit, jnp.append(raw, 0.0)
 
-    def cells_at(point: Array) -> Cells:
-        return place_cells(prepare(model.at(point[:-1]), layout=True), sample, unit)
+    def cells_at(point: Array) -> tuple[Cells, Array]:
+        fit = prepare(model.at(point[:-1]), layout=True, spare=spare)
+        return place_cells(fit, sample, unit), fit.status
 
     def clip(points: Array) -> Array:
         return jnp.concatenate([model.clip(points[..., :-1]), jnp.clip(points[..., -1:], -3, 1)], -1)
 
-    def one_pass(last: _Pass, setting: Any) -> tuple[_Pass, None]:
-        due = ~setting.reviews | _is_poor(last.cells.masses, last.explained)
+    def one_pass(last: _Pass, setting: Any) -> tuple[_Pass, Array]:
+        due = ~setting.reviews | _explains_less(last, 0.58)
         poor, size = last.poor | (setting.reviews & due), count / last.dispersion
         latest = jnp.where(setting.afresh, raw, last.points[0])
-        cells = lax.cond(setting.places_cells, lambda: cells_at(latest), lambda: last.cells)
+        cells, fault = lax.cond(
+            setting.places_cells, lambda: cells_at(latest), lambda: (last.cells, jnp.int32(0))
+        )
         slack, strictness = jnp.where(poor, _LENIENT, setting.slack), jnp.where(poor, 2.0, setting.strictness)
         objectives = Objectives(model, cells, size, slack, strictness, spare)
         ranks = cells.upper_ranks - cells.masses / 2
@@ -131,25 +135,29 @@ def reestimate(
         dispersion = jnp.maximum(last.dispersion, roughness * (setting.afresh & setting.places_cells))
         new, old = (points, cells, found.extras, dispersion), last[:4]
         progress = jax.tree.map(lambda new, old: jnp.where(due, new, old), new, old)
-        return _Pass._make((*progress, found.converged, poor, aside, kept)), None
+        return _Pass._make((*progress, found.converged, poor, aside, kept)), fault
 
-    blank, no = jax.tree.map(jnp.ones_like, jax.eval_shape(cells_at, raw)), jnp.asarray(False)
+    blank, no = jax.tree.map(jnp.ones_like, jax.eval_shape(cells_at, raw)[0]), jnp.asarray(False)
     dispersion = jnp.maximum(dispersion, from_duplicates(sample, unit))
     points = jnp.tile(raw, (len(_TRIALS), 1))
     start = _Pass(points, blank, blank.masses, dispersion, no, no, blank.masses < 0, sample)
-    done, _ = lax.scan(one_pass, start, jax.tree.map(lambda *parts: np.array(parts), *_PASSES))
+    done, faults = lax.scan(one_pass, start, jax.tree.map(lambda *parts: np.array(parts), *_PASSES))
     masses = done.cells.masses
     shares = jnp.where(done.aside, jnp.minimum(divide(done.explained, masses, 1.0), 1.0), 1.0)
     # The likelihood of a single value has no maximum.
     single = jnp.equal(*done.kept.extremes()) & (not model.template.discrete) & (not model.is_translation)
     point = jnp.where(single, raw, done.points[0])[:-1]
-    return Retained(point, done.cells.edges, shares, ((1 - shares) * masses).sum(), done.converged, done.poor)
+    contamination = ((1 - shares) * masses).sum()
+    poor = done.poor | _explains_less(done, 2 / 3)
+    warning = first_fault(unless(~poor, Status.POOR_FIT), unless(done.converged, Status.NOT_CONVERGED))
+    return Retained(point, done.cells.edges, shares, contamination, faults[0], warning)
 
 
-def _is_poor(masses: Array, explained: Array) -> Array:
-    """Whether the fit explains under half of the data, or little more and the rest is not clearly apart."""
+def _explains_less(last: _Pass, share: float) -> Array:
+    """Whether the fit explains under half of the data, or under `share` with the rest not clearly apart."""
+    masses, explained = last.cells.masses, last.explained
     mingled = jnp.where(explained > masses / 20, jnp.maximum(masses - explained, 0.0), 0.0).sum()
-    return explained.sum() < jnp.where(mingled > 0.2, 0.58, 0.5)
+    return explained.sum() < jnp.where(mingled > 0.2, share, 0.5)
 
 
 def _retain(model: Model, point: Array, sample: Sample, cells: Cells, aside: Array) -> Sample:
