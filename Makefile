@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench accuracy
 
 demo: $(VENV)/.installed
 	$(BIN)/jax-ell fit jax_ell/data/newcomb.csv --family normal
@@ -18,6 +18,10 @@ lint: $(VENV)/.installed-lint
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.fit_speed
+
+accuracy: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.fit_accuracy
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -4,33 +4,15 @@ Run `python -m benchmarks.speed` from the root of the repository, on an otherwis
 """
 
 import math
-import multiprocessing
 import os
 import resource
 import statistics
-import subprocess
-import sys
-import tempfile
-import time
-import tomllib
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import jax
 
 import jax_ell as ell
+from benchmarks.tables import CONFIG, header, in_new_process, row, seconds, time_command
 from benchmarks.workloads import LOSSES, MODELS, workload
-
-ROOT = Path(__file__).parent.parent
-CONFIG = tomllib.loads((ROOT / "configs" / "speed.toml").read_text())
-
-
-def seconds(function, *arguments, **options):
-    # The other library's threads spin for a moment after its last call.
-    time.sleep(0.1)
-    start = time.perf_counter()
-    function(*arguments, **options)
-    return time.perf_counter() - start
 
 
 def time_select(model, loss, candidates, n, samples):
@@ -67,36 +49,6 @@ def time_pairwise(size):
     return first[0], *map(statistics.median, zip(*rounds, strict=True))
 
 
-def time_command():
-    """Whole-process seconds with an empty compilation cache, then with a full one."""
-    data = ROOT / "jax_ell" / "data" / "newcomb.csv"
-    options = ["--family", "normal", "--grid", "loc=20:35:500", "--grid", "scale=1:20:500"]
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
-        command = [sys.executable, "-m", "jax_ell", "select", data, *options]
-        first, *later = (
-            seconds(subprocess.run, command, env=environment, capture_output=True, check=True)
-            for _ in range(4)
-        )
-    return first, statistics.median(later)
-
-
-def in_new_process(function, *arguments):
-    """So that each first call compiles from nothing, and each peak of memory is its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def row(*cells):
-    print("| " + " | ".join(cells) + " |", flush=True)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
 def main():
     select, large, dense = CONFIG["select"], CONFIG["large"], CONFIG["pairwise"]
     size = select["candidates"], select["n"]
@@ -126,7 +78,8 @@ def main():
     row(*times, f"{plain / ours:.2f}", f"{blocked / ours:.2f}", str(dense["target"]), f"{first:.1f} s")
 
     header("Command, first run", "Later runs")
-    row(*(f"{each:.1f} s" for each in time_command()))
+    options = "--family", "normal", "--grid", "loc=20:35:500", "--grid", "scale=1:20:500"
+    row(*(f"{each:.1f} s" for each in time_command("select", *options)))
 
 
 if __name__ == "__main__":

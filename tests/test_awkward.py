@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import jax_ell as ell
+from tests.families import Triangle
 from tests.helpers import levels, normal_scores
 
 GRID = ell.grid(ell.Normal, loc=np.linspace(-1, 1, 9), scale=[0.5, 1, 2])
@@ -125,3 +126,18 @@ def test_a_users_loss_may_have_ordinary_fields():
 
 def test_methods_take_their_argument_by_name():
     assert ell.Normal(0, 1).cdf(x=0) == 0.5
+
+
+def test_close_densities_that_cross_next_to_a_pole():
+    p, q = stats.gamma(0.15, 0, 1 / 12), stats.gamma(0.150013, 0, 1 / 12.18)
+    x = p.ppf((np.arange(100) + 0.5) / 100)
+    fine = p.ppf((np.arange(200_000) + 0.5) / 200_000)
+    signs, ratios = np.sign(q.logpdf(fine) - p.logpdf(fine)), np.exp(q.logpdf(fine) - p.logpdf(fine))
+    expected = (np.sign(q.logpdf(x) - p.logpdf(x)).sum() - 100 * np.mean(signs * np.maximum(ratios, 1))) / 2
+    found = ell.compare(x, ell.Gamma(0.15, 12), ell.Gamma(0.150013, 12.18)).statistic
+    assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_undeclared_end_far_from_every_parameter():
+    starts, widths = np.array([10.2739, 9.08195, 10.6265, 10]), np.array([3.95904, 5.01758, 4.73306, 4])
+    np.testing.assert_allclose(Triangle(starts, widths).cdf(starts + widths / 2), 0.5, atol=1e-5)

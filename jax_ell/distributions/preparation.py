@@ -83,7 +83,9 @@ def _with_checked_layout(bare: Candidate, plan: Layout, table: bool, spare: int)
     tolerance = jnp.minimum(5e-6 + 2e3 * eps() + rounding, 1e-3)
     if spare:
         hints, width = _hints(bare.dist), plan.last - plan.first
-        extra = jnp.append(hints, jnp.stack([hints.min() - width, hints.max() + width]))
+        # An undeclared end of the support may lie just past the outer knots.
+        reach = jnp.minimum(hints.min(), plan.first) - width, jnp.maximum(hints.max(), plan.last) + width
+        extra = jnp.append(hints, lax.stop_gradient(jnp.stack(reach)))
         plan = refine(plan, bare.log_prob, keep_inside(extra, *support), spare, tolerance / 4)
     cdf = tabulate(bare.log_prob, plan, *support)
     error = plan.mass_error(bare.log_prob, cdf.edges[:-1], cdf.edges[1:]).sum()

@@ -81,7 +81,7 @@ def bootstrap(
 
     - "auto": quantiles of the replicates, a little further out if they or the observations are few. It turns
       to "subsample" for any number that many replicates repeat exactly.
-    - "subsample": also holds the m-out-of-n interval, which is valid for an estimate that converges at rate 1/n.
+    - "subsample": also holds the m-out-of-n interval, which is valid where the error falls as 1/n.
     - "percentile": the plain quantiles.
 
     >>> interval = ell.bootstrap(lambda x, weights: jnp.average(x, weights=weights), np.arange(100.0))
@@ -185,7 +185,7 @@ def _resample(
 
 
 def _tail_levels(level: float, size: Array | None, replicates: int) -> Array:
-    """The levels of the interval's ends. Given the sample's `size`, they allow for it and the replicates being few."""
+    """The levels of the interval's ends. Given a `size`, they allow for few observations and replicates."""
     tail = (1 - level) / 2
     if size is None:
         return np.array([tail, 1 - tail])

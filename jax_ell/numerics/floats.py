@@ -76,3 +76,8 @@ def computed_once(value: Array) -> Array:
     early to serve, in JAX 0.10.
     """
     return value / jnp.where(jnp.isnan(value), 2.0, 1.0).astype(value.dtype)
+
+
+def snapped(value: Array) -> Array:
+    """The nearest multiple of 1/128. It wipes out rounding error, which a search would magnify."""
+    return jnp.round(value * 128) / 128

@@ -84,7 +84,7 @@ def has_collapsed(model: Model, point: Array, sample: Sample) -> Array:
         3, -1
     )
     inner = jnp.minimum(left, right) > -jnp.inf
-    return (inner & (here - jnp.maximum(left, right) > 8) & (here + jnp.log(half) > 2)).any()
+    return (inner & (here - jnp.maximum(left, right) > 4)).any()
 
 
 def _around_bulk(model: Model, point: Array, data: Summary) -> Wasserstein:

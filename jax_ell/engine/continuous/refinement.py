@@ -14,11 +14,13 @@ import optax
 from jax import lax
 
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import divide
+from jax_ell.numerics.floats import divide, snapped
 
 STEPS = 24
 # The softness of the maximum, as a share of the steepest plane's rise across the grid.
 _TEMPERATURE = 0.06
+# The share of the criterion that a step across the grid must gain.
+_SLIGHT = 0.003
 
 
 def refine(
@@ -32,9 +34,8 @@ def refine(
     """
     fitted = jnp.matmul(np.linalg.pinv(np.insert(ball, 0, 1.0, 1)), values, precision="highest")
     fitted = fitted.at[0].add(sharpness * (values[0] - fitted[0]))
-    planes = (
-        divide(fitted.at[0].add(-fitted[0].max()), jnp.sqrt((fitted[1:] ** 2).sum(0).max())) / _TEMPERATURE
-    )
+    level, slope = fitted[0].max(), jnp.sqrt((fitted[1:] ** 2).sum(0).max())
+    planes = divide(fitted.at[0].add(-level), slope) / _TEMPERATURE
 
     def criterion(point: Array) -> Array:
         return _TEMPERATURE * jax.nn.logsumexp(planes[0] + (point[..., None] * planes[1:]).sum(-2), axis=-1)
@@ -58,6 +59,8 @@ def refine(
     moves = jnp.zeros((1 + len(ascents), ball.shape[1]))
     (moves, _), _ = lax.scan(step, (moves, optimizer.init(moves)), length=STEPS)
     moves = jnp.where(jnp.isfinite(moves), moves, 0.0)
-    moves /= jnp.sqrt(jnp.maximum((moves**2).sum(1, keepdims=True), 1.0))
+    moves = snapped(moves / jnp.sqrt(jnp.maximum((moves**2).sum(1, keepdims=True), 1.0)))
     options = jnp.concatenate([ball, moves[:1]])
-    return options[jnp.argmin(criterion(options) + 1e-6 * (options**2).sum(1))], moves[1:]
+    # On a flat minimum, a gain too slight to matter would lead to its edge.
+    reluctance = 1e-6 + divide(_SLIGHT * jnp.abs(level), slope)
+    return options[jnp.argmin(criterion(options) + reluctance * (options**2).sum(1))], moves[1:]

@@ -15,8 +15,9 @@ import numpy as np
 from jax_ell.engine.continuous import patterns
 from jax_ell.engine.continuous.refinement import refine
 from jax_ell.engine.continuous.start import Start
+from jax_ell.numerics.batching import pad
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import divide, eps
+from jax_ell.numerics.floats import divide, eps, snapped
 
 COLUMNS = 16
 # The finalists, in the order that settles a tie.
@@ -30,8 +31,10 @@ class State(NamedTuple):
     radius: Array
     axes: Array
     moves: Array
-    # Each column's strongest challenger, which way it should climb, and the optimiser's step for it.
+    # Each column's strongest challenger; where it would be had it moved with the estimate or not, whichever it
+    # did not; which way it should climb; and the optimiser's step for it.
     offsets: Array
+    alternates: Array
     ascents: Array
     climbs: Array
     # The offsets of earlier rounds, newest first.
@@ -75,16 +78,12 @@ def _length(vectors: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class Round:
-    """`shortest` is the length of the shortest offset at which the statistic can still be trusted.
-
-    The radius never falls below `smoothing`, if that is given.
-    """
+    """The radius never falls below `smoothing`, if that is given."""
 
     start: Start
     clip: Callable[[Array], Array]
     optimizer: Any
     rows: int
-    shortest: float
     smoothing: Array | None
 
     @property
@@ -113,7 +112,7 @@ class Round:
         onward = (step * state.heading).sum() >= 0.3 * _length(state.heading)[0]
         travelling = (_length(step)[0] > 0.9) & onward & (point != state.point).any()
         growth = jnp.where((state.journey > 0) & (state.radius < self.start.span), 2.0, 1.0)
-        least = 16 * self.shortest if self.smoothing is None else self.smoothing
+        least = 16 * self.start.shortest if self.smoothing is None else self.smoothing
         radius = jnp.maximum(state.radius * jnp.where(travelling, growth, shrink), least)
         return self.entered(state, point, finalist)._replace(
             radius=radius, heading=step, journey=(state.journey + 1) * travelling
@@ -147,33 +146,39 @@ class Measure(Round):
         near, far = jnp.log(values[: self.dimension, :4].reshape(-1, 2, 2).max(2)).T
         # A distance grows as the step to some power: 1 for TV, and 2 for a squared one.
         stretch = jnp.exp((near.mean() - near) * np.log(2) / (far - near).mean())
-        stretch = jnp.where(jnp.isfinite(stretch), jnp.clip(stretch, 0.5, 2), 1.0)[:, None]
+        stretch = jnp.where(jnp.isfinite(stretch), snapped(jnp.clip(stretch, 0.5, 2)), 1.0)[:, None]
         return state._replace(axes=state.axes * stretch, moves=state.moves * stretch)
 
 
 class Tournament(Round):
     """Test every two points of an ε-grid, and zoom in on the exact winner. The setting is the zoom."""
 
-    def opponents(self) -> np.ndarray:
-        return (np.arange(self.rows)[:, None] + np.arange(1, COLUMNS + 1)) % self.rows
+    @property
+    def ball(self) -> np.ndarray:
+        """As many points as one block can pair off."""
+        return patterns.ball(2 * COLUMNS, self.dimension)
+
+    def opponents(self, direction: int) -> np.ndarray:
+        return (np.arange(2 * COLUMNS)[:, None] + direction * np.arange(1, COLUMNS + 1)) % (2 * COLUMNS)
 
     def propose(self, state: State, cue: Cue) -> Block:
         grid, others = self.grid(state), self.start.points[1:]
         # The other starts take the place of the grid's inner points, until a round has chosen among them.
         entrants = grid.at[1 : 1 + len(others)].set(others)
         grid = self.clip(jnp.where(state.current == GUESS, entrants, grid))
-        return grid, grid[self.opponents()]
+        return pad((grid, grid[self.opponents(1)]), self.rows)
 
     def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
-        earlier = (np.arange(self.rows)[:, None] - np.arange(1, COLUMNS + 1)) % self.rows
-        criteria = jnp.maximum(jnp.maximum(values, -values[earlier, np.arange(COLUMNS)]).max(1), 0.0)
-        # Two candidates an offset apart cross at a point that is known to about eps over that offset.
+        values = values[: 2 * COLUMNS]
+        against = jnp.maximum(values, -values[self.opponents(-1), np.arange(COLUMNS)])
+        criteria = jnp.maximum(against.max(1), 0.0)
+        # Close candidates cross at a point that is known to few digits. No tie is as wide as an observation.
         size = jnp.where(jnp.isfinite(values), jnp.abs(values), 0.0).max()
-        rounding = size * min(10 * eps() / self.shortest, 1e-4)
+        rounding = jnp.minimum(size * min(eps() ** 0.39, 1e-4), 0.2)
         state = state._replace(rounding=jnp.where(state.current == GUESS, rounding, state.rounding))
         tied = state.ties(criteria, criteria.min())
         middle = (self.ball * tied[:, None]).sum(0) / tied.sum()
-        off_centre = _length(self.ball - middle)[:, 0] + 1e-4 * np.arange(self.rows) / self.rows
+        off_centre = _length(self.ball - middle)[:, 0] + 1e-6 * np.arange(2 * COLUMNS)
         winner = jnp.argmin(jnp.where(tied, off_centre, jnp.inf))
         return self.moved(state, block[0][winner], jnp.asarray(self.ball)[winner], cue.setting, GRID)
 
@@ -183,22 +188,21 @@ class Challenge(Round):
 
     @property
     def local(self) -> slice:
-        """The rows that try opposite pairs of small changes. The rest, after the first two, start afresh."""
-        return slice(2, self.rows // 2 if self.dimension <= 3 else self.rows - 6)
+        """The rows that try opposite pairs of small changes. The rest, after the first three, start afresh."""
+        return slice(3, self.rows // 2 + 1 if self.dimension <= 3 else self.rows - 5)
 
     def nudges(self, cue: Cue) -> Array:
         noise = cue.noise[self.local][::2, :, 1:]
         return jnp.stack([noise, -noise], 1).reshape(-1, *noise.shape[1:])
 
     def offsets(self, state: State, cue: Cue) -> Array:
-        nearest = jnp.maximum(state.radius * cue.setting, self.shortest)
+        nearest = jnp.maximum(state.radius * cue.setting, self.start.shortest)
         size, sector = _length(state.offsets), 0.1 if self.dimension <= 2 else 0.3
         nudges = self.nudges(cue)
         widths = np.geomspace(0.2, 0.004 if self.dimension <= 2 else 0.05, len(nudges) // 2).repeat(2)
         nearby = state.offsets + size * nudges * widths[:, None, None]
-        kept = jnp.concatenate(
-            [state.offsets[None], (state.offsets + size * sector * state.climbs)[None], nearby]
-        )
+        climbed = state.offsets + size * sector * state.climbs
+        kept = jnp.concatenate([jnp.stack([state.offsets, state.alternates, climbed]), nearby])
         # Scaling a challenger towards the estimate keeps its direction, which for TV is what matters.
         kept = kept.at[-2:].set(state.offsets * np.array([1e-9, 0.3])[:, None, None])
         kept *= jnp.maximum(divide(nearest, _length(kept)), 1.0)
@@ -219,18 +223,20 @@ class Challenge(Round):
         return self.challenged(state, state.point, self.offsets(state, cue))
 
     def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
-        tried, scores = self.offsets(state, cue), values.max(0)
+        tried, columns = self.offsets(state, cue), np.arange(COLUMNS)
         # Of equally strong challengers the nearest is kept, since it finds the edge of a flat minimum.
-        strongest = jnp.argmin(jnp.where(values == scores, _length(tried)[..., 0], jnp.inf), 0)
-        offsets = tried[strongest, np.arange(COLUMNS)]
+        strongest = jnp.argmin(
+            jnp.where(state.ties(values.max(0), values), _length(tried)[..., 0], jnp.inf), 0
+        )
+        offsets, scores = tried[strongest, columns], values[strongest, columns]
         rises = values[self.local][:-2:2] - values[self.local][1:-2:2]
-        rises = jnp.where(jnp.isfinite(rises), rises, 0.0)
+        rises = jnp.where(jnp.isfinite(rises) & (jnp.abs(rises) > state.rounding), rises, 0.0)
         ascents = (rises[..., None] * self.nudges(cue)[:-2:2]).sum(0)
         column = jnp.argmax(scores)
         raised = (np.arange(FINALISTS) == state.current) & (scores[column] > state.scores)
         return state._replace(
             offsets=offsets,
-            ascents=divide(ascents, _length(ascents)),
+            ascents=snapped(divide(ascents, _length(ascents))),
             met=jnp.concatenate([offsets, state.met[:-COLUMNS]]),
             scores=jnp.where(raised, scores[column], state.scores),
             rivals=jnp.where(raised[:, None], block[1][strongest[column], column], state.rivals),
@@ -243,8 +249,11 @@ class Refine(Round):
 
     def propose(self, state: State, cue: Cue) -> Block:
         estimates, moving = self.challenged(state, self.grid(state), state.offsets[None])
-        # A challenger well outside the grid owes its strength to its place, and not to its direction.
-        return estimates, jnp.where(_length(state.offsets) > 2 * state.radius, moving[0], moving)
+        return estimates, jnp.where(self.stays(state), moving[0], moving)
+
+    def stays(self, state: State) -> Array:
+        """A challenger well outside the grid owes its strength to its place, and not to its direction."""
+        return _length(state.offsets) > 2 * state.radius
 
     def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:
         finite = jnp.isfinite(values)
@@ -257,7 +266,12 @@ class Refine(Round):
             0.75 if self.smoothing is None else 0.0,
         )
         point = self.clip(state.point + along(state.radius * step, state.moves))
-        return self.moved(state, point, step, cue.setting, self.vacancy(state))._replace(climbs=climbs)
+        stays, left = self.stays(state), state.offsets - state.radius * step
+        return self.moved(state, point, step, cue.setting, self.vacancy(state))._replace(
+            offsets=jnp.where(stays, left, state.offsets),
+            alternates=jnp.where(stays, state.offsets, left),
+            climbs=climbs,
+        )
 
 
 class Centre(Round):
@@ -281,6 +295,9 @@ class Centre(Round):
         estimates, challengers = self.challenged(
             state, state.point + along(steps, state.moves), state.offsets[None]
         )
+        # The edge of the flat minimum is set by a near challenger, which moves, or by a far one, which stays.
+        placed = state.point + along(state.offsets, state.axes)
+        challengers = jnp.where(_length(state.offsets) > 0.02, placed, challengers)
         return estimates, challengers.at[:, 0].set(state.point)
 
     def absorb(self, state: State, cue: Cue, block: Block, values: Array) -> State:

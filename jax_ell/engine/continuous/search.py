@@ -27,7 +27,6 @@ from jax_ell.engine.continuous.rounds import (
 )
 from jax_ell.engine.continuous.start import Start
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import eps
 
 # From estimates, their challengers, and whether distances are wanted in place of T: the values, and any
 # fault of the first estimate or of many challengers.
@@ -79,13 +78,17 @@ def find_saddle(
 ) -> Saddle:
     """The point whose strongest challenger is weakest, as far as the search can tell."""
     dimension = len(start.axes)
-    rows = 32 if dimension <= 8 else 96
+    # Challengers are harder to find where T peaks at an edge, or turns on single observations.
+    rows = (
+        96
+        if dimension > 8 or (dimension > 1 and start.edged)
+        else 64
+        if dimension == 2 and size <= 512
+        else 32
+    )
     schedule = plan(dimension, size, smoothing is not None)
     classes = list(dict.fromkeys(kind for kind, _ in schedule))
-    kinds = [
-        kind(start, clip, optimizer, rows, eps() ** (0.55 if dimension == 1 else 0.4), smoothing)
-        for kind in classes
-    ]
+    kinds = [kind(start, clip, optimizer, rows, smoothing) for kind in classes]
 
     def play(state: State, step: tuple[Array, Array, Cue]) -> tuple[State, Array]:
         index, measuring, cue = step
@@ -122,6 +125,7 @@ def _first_state(start: Start, rows: int) -> State:
         axes=start.axes,
         moves=start.moves,
         offsets=offsets,
+        alternates=offsets,
         ascents=jnp.zeros_like(offsets),
         climbs=jnp.zeros_like(offsets),
         met=jnp.tile(offsets, (rows // FINALISTS, 1)),

@@ -16,9 +16,9 @@ from jax_ell.engine.continuous.frame import (
     whitened_axes,
     without_common_shift,
 )
-from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.boundary import Array, is_concrete
 from jax_ell.numerics.descent import minimise
-from jax_ell.numerics.floats import eps
+from jax_ell.numerics.floats import eps, snapped
 from jax_ell.numerics.summary import Summary
 
 _MOST_ANCHORS = 2048
@@ -28,7 +28,9 @@ class Start(NamedTuple):
     """`points` are starting points, the most promising first, and `guess` is the family's own.
 
     A unit step along a row of `axes` is worth one unit of Fisher information. `moves` are the same steps,
-    less any that the estimate must not take. `span` is the radius of the first grid, in those units.
+    less any that the estimate must not take. `span` is the radius of the first grid, in those units,
+    and `shortest` the least offset at which the statistic can be trusted. An `edged` family has a
+    support that depends on its parameters.
     """
 
     points: Array
@@ -36,6 +38,8 @@ class Start(NamedTuple):
     axes: Array
     moves: Array
     span: Array
+    shortest: float
+    edged: bool
 
 
 def node_count(model: Model) -> int:
@@ -66,7 +70,10 @@ def find_start(model: Model, data: Summary) -> Start:
     moves = jnp.where(held, without_common_shift(model, axes), axes)
     # A fixed scale may be any amount narrower than the data.
     span = jnp.maximum(1.5, 3 * data.spread / jnp.abs(axes[0, 0]) if model.is_translation else 0.0)
-    return Start(points, guess, axes, moves, span)
+    # Next to a pole, a location is known far more closely than 1/n.
+    shortest = eps() ** (0.55 if model.is_translation else 0.4)
+    edged = not family.discrete and not is_concrete(family.support())
+    return Start(points, guess, axes, moves, span, shortest, edged)
 
 
 def _mismatch(model: Model, points: Array, data: Summary) -> Array:
@@ -86,10 +93,13 @@ def _pilot(model: Model, points: Array, units: Array, data: Summary) -> tuple[Ar
         return minimise(mismatch, point[None], units, model.clip, eps() ** 0.5, 100)
 
     found, values, *_ = jax.vmap(descend)(points, units)
+    found = model.clip(points + snapped((found - points) / units) * units)
     found = jnp.where(data.mostly_tied & (not model.template.discrete), points, found)
     if len(points) == 1:
         return found, units
-    order = lax.top_k(-values, len(values))[1]
+    # Starts that reach the same minimum all become the first of them.
+    same = jnp.argmax(jnp.abs(values - values[:, None]) < 1e-3, 1)
+    order = same[lax.top_k(-values, len(values))[1]]
     return found[order], units[order]
 
 

@@ -1,0 +1,52 @@
+"""What the benchmarks share: timing, and Markdown tables."""
+
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+CONFIG = tomllib.loads((ROOT / "configs" / "speed.toml").read_text())
+
+
+def seconds(function, *arguments, **options):
+    # The other library's threads spin for a moment after its last call.
+    time.sleep(0.1)
+    start = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def in_new_process(function, *arguments):
+    """So that each first call compiles from nothing, and each peak of memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def time_command(name, *options):
+    """Whole-process seconds with an empty compilation cache, then with a full one."""
+    data = ROOT / "jax_ell" / "data" / "newcomb.csv"
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+        command = [sys.executable, "-m", "jax_ell", name, data, *options]
+        first, *later = (
+            seconds(subprocess.run, command, env=environment, capture_output=True, check=True)
+            for _ in range(4)
+        )
+    return first, statistics.median(later)
