@@ -6,6 +6,7 @@ from jax_ell.distributions.discrete import Binomial, Categorical, NegativeBinomi
 from jax_ell.distributions.grid import grid
 from jax_ell.distributions.half_line import Exponential, Gamma, LogNormal, Maxwell, Rayleigh, Weibull
 from jax_ell.distributions.interval import Beta, Histogram, Power, Uniform
+from jax_ell.distributions.mixture import NormalMixture
 from jax_ell.distributions.parameters import (
     Constraint,
     count,
@@ -17,7 +18,7 @@ from jax_ell.distributions.parameters import (
     real,
     simplex,
 )
-from jax_ell.distributions.real_line import Cauchy, Cusp, Laplace, Normal, NormalMixture, StudentT
+from jax_ell.distributions.real_line import Cauchy, Cusp, Laplace, Normal, StudentT
 from jax_ell.distributions.shifted import Shifted
 from jax_ell.estimators.bootstrap import Interval, bootstrap
 from jax_ell.estimators.check import LossCheck, check_loss

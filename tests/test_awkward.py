@@ -99,7 +99,7 @@ def test_a_traced_union_reads_like_its_winner():
     )
     np.testing.assert_array_equal(results.dist.loc, [3, np.nan])
     assert results.to_frame()["family"].tolist() == ["Normal", "Exponential"]
-    with pytest.raises(ValueError, match="plot draws one result"):
+    with pytest.raises(ValueError, match="must be one result to plot"):
         results.plot()
 
 

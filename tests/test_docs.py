@@ -13,7 +13,15 @@ ROOT = Path(__file__).parent.parent
 
 CLAIMS = {
     "README.md": lambda names: (
-        abs(names["result"].dist.loc) < 0.1 and abs(names["result"].dist.scale - 1) < 0.2
+        all(
+            abs(names[each].dist.loc) < 0.1 and abs(names[each].dist.scale - 1) < 0.2
+            for each in ("raw", "best")
+        )
+        and abs(names["clean"].dist.scale - 1) < 0.05
+        and names["clean"].outliers[950:].all()
+    ),
+    "docs/fitting.md": lambda names: (
+        len(names["good"]) == 90 and names["interval"].low.loc < 10 < names["interval"].high.loc
     ),
     "docs/guide.md": lambda names: 9.8 <= names["result"].dist.loc <= 10.3 and names["test"].choice == 0,
     "docs/distributions.md": lambda names: (names["table"].shape, names["draws"].shape) == ((2, 3), (100, 3)),

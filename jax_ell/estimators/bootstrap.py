@@ -53,7 +53,7 @@ class Interval(Result):
         """One row for each number in the estimate."""
         import pandas as pd
 
-        self._require_one("to_frame")
+        self._require_one("tabulate")
         columns = {name: _by_name(getattr(self, name), 0) for name in ("estimate", "low", "high")}
         return pd.DataFrame(columns, dtype=float).rename_axis("parameter")
 

@@ -63,7 +63,7 @@ class Fit(Result):
         self, x: Any, *, replicates: int = 1000, level: float = 0.95, weights: Any = None, key: Any = 0
     ) -> Interval:
         """Bootstrap the steps that made this result. `.low` and `.high` hold the parameters as attributes."""
-        self._require_one("interval")
+        self._require_one("resample")
         weights = self._weights_for(x, weights)
         return bootstrap_steps(
             self._repeat, self._recipe, x, weights, self._nan_policy, replicates, level, key

@@ -90,13 +90,15 @@ class Result(eqx.Module):
         faults = {str(Status(int(code))) for code in np.ravel(status) if code} if is_concrete(status) else ()
         return self.summary() | ({"status": "; ".join(sorted(faults))} if faults else {})
 
-    def _require_one(self, method: str) -> None:
+    def _require_one(self, verb: str) -> None:
         """Refuse a batch of results, or one that failed."""
         status = self.status
         if np.ndim(status):
-            raise ValueError(f"{method} takes one result: take one out of the batch with jax.tree.map first")
+            raise ValueError(
+                f"there must be one result to {verb}: take one out of the batch with jax.tree.map first"
+            )
         if is_concrete(status) and is_fault(status):
-            raise ValueError(f"there is nothing to {method}: {Status(int(status)).advice}")
+            raise ValueError(f"there is nothing to {verb}: {Status(int(status)).advice}")
 
     def __repr__(self) -> str:
         lines = "".join(f"  {name}={show(value)},\n" for name, value in self._shown().items())

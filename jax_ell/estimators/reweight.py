@@ -9,9 +9,9 @@ import numpy as np
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.model import Model, flat_parameters
-from jax_ell.engine.continuous.estimate import diagnose, has_collapsed
 from jax_ell.engine.continuous.frame import coordinate_units, log_densities
 from jax_ell.engine.continuous.start import node_count
+from jax_ell.engine.diagnosis import diagnose, has_collapsed
 from jax_ell.engine.problem import Fault, program, run
 from jax_ell.engine.replication import DISPERSION
 from jax_ell.engine.reweighting.passes import Retained, reestimate
@@ -140,9 +140,10 @@ def _reestimate(
 
 def _frequencies(model: Model, raw: Array, data: Summary) -> Retained:
     """A family that can match any frequencies discounts only what is off its support."""
-    sample, (low, high) = data.sample, model.at(raw).support()
+    sample, dist = data.sample, model.at(raw)
+    low, high = dist.support()
     edges = jnp.stack([low, jnp.nextafter(high + 0.0, jnp.inf)])
-    (guess,) = model.template.guesses(data, model.free)
+    (guess,) = dist.guesses(data, model.free)
     outside = (sample.weights * ((sample.values < low) | (sample.values > high))).sum() / sample.total
-    point = model.clip(model.locate(guess))
+    point = model.clip(model.locate(flat_parameters(dist) | guess))
     return Retained(point, edges, jnp.array([0.0, 1.0, 0.0]), outside, Status.OK, Status.OK)

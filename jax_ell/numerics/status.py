@@ -83,8 +83,8 @@ _ADVICE = {
         "or use the simpler family that it tends to"
     ),
     Status.NOT_CONVERGED: (
-        "the search did not converge: pass the estimate back as the family to continue from it, "
-        "or fix or bound the parameters that the data do not determine"
+        "the search did not converge: fix or bound the parameters that the data do not determine, "
+        "or start again from this estimate"
     ),
     Status.POOR_FIT: "the family leaves much of the data unexplained: try another, or a mixture",
     Status.FAILED_REPLICATES: "many replicates gave NaN, so the interval may be wrong: try a simpler model",

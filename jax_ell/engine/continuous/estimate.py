@@ -12,15 +12,16 @@ from jax_ell.engine.continuous.blocks import block_evaluator
 from jax_ell.engine.continuous.frame import MOST_AXES, coordinate_units, log_densities
 from jax_ell.engine.continuous.search import Saddle, find_saddle
 from jax_ell.engine.continuous.start import find_start, node_count
+from jax_ell.engine.diagnosis import diagnose, has_collapsed
 from jax_ell.engine.likelihood import negative_log_likelihood, within_reach
 from jax_ell.engine.problem import make_ready, unless_twins
 from jax_ell.losses.base import Loss
 from jax_ell.losses.kl import KL
 from jax_ell.losses.wasserstein import Wasserstein
 from jax_ell.numerics.batching import take
-from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.boundary import Array, is_concrete
 from jax_ell.numerics.descent import WALL, minimise
-from jax_ell.numerics.floats import eps, ulp
+from jax_ell.numerics.floats import eps
 from jax_ell.numerics.sample import Sample
 from jax_ell.numerics.status import Status, first_fault, unless
 from jax_ell.numerics.summary import Summary, summarise
@@ -33,16 +34,17 @@ def estimate(
     data = summarise(sample, node_count(model))
     start = find_start(model, data)
     if isinstance(loss, Wasserstein) and loss.low is None:
-        loss = _around_bulk(model, start.points[0], data)
+        loss = _settled_interval(model, start.points[0], data)
 
     searched = sample if loss.searches_data and not model.template.discrete else sample.thinned()
     evaluate = block_evaluator(model, loss, searched, spare)
     saddle = find_saddle(evaluate, start, model.clip, optimizer, smoothing, len(sample.values))
     if isinstance(loss, KL):
-        saddle = _likeliest(model, saddle, data)
+        saddle = _likeliest(model, saddle, start.guess, data)
     elif searched is not sample:
         saddle = _recounted(model, loss, sample, saddle, spare)
 
+    collapsed = has_collapsed(model, saddle.estimate, sample)
     status = first_fault(
         sample.status,
         unless(loss.is_valid() & (model.low < model.high).all(), Status.BAD_OPTION),
@@ -50,56 +52,29 @@ def estimate(
         unless(model.at(start.guess).is_valid() | (saddle.criterion < jnp.inf), Status.BAD_PARAMETER),
         saddle.fault,
         unless((log_densities(model, saddle.estimate, data.nodes) > -jnp.inf).any(), Status.OFF_SUPPORT),
-        diagnose(
-            model,
-            saddle.estimate,
-            data,
-            jnp.abs(start.axes).max(0),
-            has_collapsed(model, saddle.estimate, sample),
-        ),
+        diagnose(model, saddle.estimate, data, jnp.abs(start.axes).max(0), collapsed),
         unless(saddle.converged, Status.NOT_CONVERGED),
     )
     return saddle, loss, status
 
 
-def diagnose(model: Model, point: Array, data: Summary, units: Array, collapsed: Array) -> Array:
-    """Whether the data leave the spread open, the density has collapsed, or a coordinate is at a bound."""
-    margin = 1e-4 * units
-    inside = (model.clip(point + margin) == point + margin) & (model.clip(point - margin) == point - margin)
-    status = unless(inside.all() | model.template.saturated, Status.AT_BOUND)
-    if model.template.discrete or model.is_translation:
-        return status
-    tied, spiked = unless(~data.mostly_tied, Status.MOSTLY_TIED), unless(~collapsed, Status.COLLAPSED)
-    return first_fault(tied, spiked, status)
-
-
-def has_collapsed(model: Model, point: Array, sample: Sample) -> Array:
-    """Whether the density has a spike at an observation, and has fallen away halfway to its neighbours."""
-    if model.template.discrete or model.is_translation:
-        return jnp.asarray(False)
-    x = sample.thinned().values
-    gaps = jnp.where(jnp.diff(x) > 4 * ulp(x[1:]), jnp.diff(x), jnp.inf)
-    half = jnp.minimum(jnp.append(gaps, jnp.inf), jnp.append(jnp.inf, gaps)) / 2
-    left, here, right = log_densities(model, point, (x + np.array([[-1], [0], [1]]) * half).ravel()).reshape(
-        3, -1
-    )
-    inner = jnp.minimum(left, right) > -jnp.inf
-    return (inner & (here - jnp.maximum(left, right) > 4)).any()
-
-
-def _around_bulk(model: Model, point: Array, data: Summary) -> Wasserstein:
-    """An interval that covers the data which the start explains, and so clips the gross outliers."""
+def _settled_interval(model: Model, point: Array, data: Summary) -> Wasserstein:
+    """A family's one bounded support, or else an interval that covers the data which the start explains."""
+    support = model.template.support()
+    if is_concrete(support) and np.isfinite(support).all():
+        return Wasserstein().for_model(model.template)
     explained = data.log_ratios(log_densities(model, point, data.nodes)) > -3
     bulk = jnp.where(explained, data.nodes, data.median)
     margin = jnp.ptp(bulk) / 2 + data.spread
     return Wasserstein(bulk.min() - margin, bulk.max() + margin)
 
 
-def _likeliest(model: Model, saddle: Saddle, data: Summary) -> Saddle:
+def _likeliest(model: Model, saddle: Saddle, guess: Array, data: Summary) -> Saddle:
     """Under KL the criterion is the shortfall in likelihood, whose zero descent finds precisely."""
-    sample = within_reach(model, saddle.estimate, data.sample)
     if model.size > MOST_AXES:
-        return saddle._replace(criterion=jnp.zeros(()), challenger=saddle.estimate)
+        # Only a saturated family is so large, and its guess is the observed frequencies.
+        return saddle._replace(estimate=guess, criterion=jnp.zeros(()), challenger=guess)
+    sample = within_reach(model, saddle.estimate, data.sample)
 
     def descend(point: Array, _: None) -> tuple[Array, Array]:
         def objective(points: Array) -> tuple[Array, None]:

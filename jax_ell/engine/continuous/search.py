@@ -11,21 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_ell.engine.continuous import patterns, rounds
-from jax_ell.engine.continuous.rounds import (
-    COLUMNS,
-    FINALISTS,
-    Centre,
-    Challenge,
-    Cue,
-    Judge,
-    Measure,
-    Refine,
-    Round,
-    State,
-    Tournament,
-)
+from jax_ell.engine.continuous import patterns
+from jax_ell.engine.continuous.challenge import Challenge
+from jax_ell.engine.continuous.judging import Centre, Judge
+from jax_ell.engine.continuous.rounds import COLUMNS, FINALISTS, GUESS, Cue, Round, State
 from jax_ell.engine.continuous.start import Start
+from jax_ell.engine.continuous.zoom import Measure, Refine, Tournament
 from jax_ell.numerics.boundary import Array
 
 # From estimates, their challengers, and whether distances are wanted in place of T: the values, and any
@@ -77,15 +68,7 @@ def find_saddle(
     size: int,
 ) -> Saddle:
     """The point whose strongest challenger is weakest, as far as the search can tell."""
-    dimension = len(start.axes)
-    # Challengers are harder to find where T peaks at an edge, or turns on single observations.
-    rows = (
-        96
-        if dimension > 8 or (dimension > 1 and start.edged)
-        else 64
-        if dimension == 2 and size <= 512
-        else 32
-    )
+    dimension, rows = len(start.axes), _block_rows(start, size)
     schedule = plan(dimension, size, smoothing is not None)
     classes = list(dict.fromkeys(kind for kind, _ in schedule))
     kinds = [kind(start, clip, optimizer, rows, smoothing) for kind in classes]
@@ -105,15 +88,19 @@ def find_saddle(
         Cue(np.array([setting for _, setting in schedule], float), noise),
     )
     state, faults = lax.scan(play, _first_state(start, rows), steps)
-    # The last round but one is given to the leader alone.
-    best = state.current
+    converged = (state.journey < 4) | (state.radius < 0.05)
+    # The last round but one is given to the leader alone, so its fault is the estimate's.
     return Saddle(
-        state.point,
-        state.scores[best],
-        state.rivals[best],
-        (state.journey < 4) | (state.radius < 0.05),
-        faults[-2],
+        state.point, state.scores[state.current], state.rivals[state.current], converged, faults[-2]
     )
+
+
+def _block_rows(start: Start, size: int) -> int:
+    """More where challengers are hard to find: T peaks at an edge, or turns on single observations."""
+    dimension = len(start.axes)
+    if dimension > 8 or (dimension > 1 and start.edged):
+        return 96
+    return 64 if dimension == 2 and size <= 512 else 32
 
 
 def _first_state(start: Start, rows: int) -> State:
@@ -130,9 +117,9 @@ def _first_state(start: Start, rows: int) -> State:
         climbs=jnp.zeros_like(offsets),
         met=jnp.tile(offsets, (rows // FINALISTS, 1)),
         finalists=finalists,
-        scores=jnp.full(FINALISTS, jnp.inf, float).at[rounds.GUESS].set(0.0),
+        scores=jnp.full(FINALISTS, jnp.inf, float).at[GUESS].set(0.0),
         rivals=finalists,
-        current=jnp.int32(rounds.GUESS),
+        current=jnp.int32(GUESS),
         probed=jnp.zeros(FINALISTS, bool),
         flat=jnp.zeros((2, 2 * len(start.axes))),
         rounding=jnp.zeros(()),
