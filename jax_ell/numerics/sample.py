@@ -71,10 +71,9 @@ class Sample(NamedTuple):
         """At most `BLOCK` of the values, closer in the tails, with a CDF within 0.0004 of this one's."""
         if len(self.values) <= BLOCK:
             return self
-        levels = np.sin(np.linspace(0, np.pi / 2, 2 * BLOCK + 1)) ** 2
-        lower, upper = take(self.values, self.ranks(levels[1::2]))
-        values = jnp.where(levels[1::2] < 0.5, lower, upper)
-        return _arrange(values, self.total * np.diff(levels[::2]), BLOCK, self.status)
+        levels, shares = graded_levels(BLOCK)
+        values = jnp.where(levels < 0.5, *take(self.values, self.ranks(levels)))
+        return _arrange(values, self.total * shares, BLOCK, self.status)
 
     def sum_blocks(self, function: Callable[[Array, Array], Any]) -> Any:
         """Add `function(values, weights)` over blocks of observations, so that memory ignores n."""
@@ -129,6 +128,12 @@ def as_sample(x: Any, weights: Any = None, nan_policy: str = "raise") -> Sample:
     # Under a `vmap` over weights alone, this sorts once.
     x, weights = take((x, weights), jnp.argsort(x))
     return _arrange(x, weights, bucket(len(x), 128), status)
+
+
+def graded_levels(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The middle level and the share of each of `size` slices of a distribution, thinner in its tails."""
+    levels = np.sin(np.linspace(0, np.pi / 2, 2 * size + 1)) ** 2
+    return levels[1::2], np.diff(levels[::2])
 
 
 def one_observation(weights: Array) -> Array:

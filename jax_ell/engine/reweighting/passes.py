@@ -18,7 +18,8 @@ from jax_ell.numerics.batching import in_chunks, take
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.descent import minimise
 from jax_ell.numerics.floats import divide, eps
-from jax_ell.numerics.sample import BLOCK, Sample, one_observation
+from jax_ell.numerics.ordering import count_below
+from jax_ell.numerics.sample import BLOCK, Sample, graded_levels, one_observation
 from jax_ell.numerics.status import Status, first_fault, unless
 
 # The relative misfit of a cell that is overlooked. Without it a large sample would fit no family.
@@ -50,6 +51,8 @@ _PASSES = (
 # If the review finds that a family explains only about half of the data, which half is arbitrary. The last
 # two passes then start again, and discount nothing but gross excess.
 _LENIENT = 0.5
+# The likelihood of a larger sample is read at this many of its quantiles.
+_MOST_POINTS = 2**16
 
 
 class Retained(NamedTuple):
@@ -104,7 +107,7 @@ def reestimate(
 
         def set_aside() -> tuple[Array, Sample]:
             aside = discounted_cells(objectives.prices(last.explained))
-            return aside, _retain(model, latest[:-1], last.kept, cells, aside)
+            return aside, _retain(model, latest[:-1], sample, cells, aside)
 
         aside, kept = lax.cond(setting.final, set_aside, lambda: (last.aside, last.kept))
 
@@ -140,7 +143,9 @@ def reestimate(
     blank, no = jax.tree.map(jnp.ones_like, jax.eval_shape(cells_at, raw)[0]), jnp.asarray(False)
     dispersion = jnp.maximum(dispersion, from_duplicates(sample, unit))
     points = jnp.tile(raw, (len(_TRIALS), 1))
-    start = _Pass(points, blank, blank.masses, dispersion, no, no, blank.masses < 0, sample)
+    aside = blank.masses < 0
+    kept = jax.tree.map(jnp.zeros_like, jax.eval_shape(_condensed, sample, blank, aside))
+    start = _Pass(points, blank, blank.masses, dispersion, no, no, aside, kept)
     done, faults = lax.scan(one_pass, start, jax.tree.map(lambda *parts: np.array(parts), *_PASSES))
     masses = done.cells.masses
     shares = jnp.where(done.aside, jnp.minimum(divide(done.explained, masses, 1.0), 1.0), 1.0)
@@ -162,6 +167,7 @@ def _explains_less(last: _Pass, share: float) -> Array:
 
 def _retain(model: Model, point: Array, sample: Sample, cells: Cells, aside: Array) -> Sample:
     """The sample without weight in the cells set aside."""
+    sample = _condensed(sample, cells, aside)
     x = sample.values
     discounted = in_chunks(lambda value: take(aside, (cells.edges <= value).sum(dtype=jnp.int32)), x, BLOCK)
     weights = jnp.where(discounted, 0.0, sample.weights)
@@ -174,3 +180,16 @@ def _retain(model: Model, point: Array, sample: Sample, cells: Cells, aside: Arr
     x = jnp.where((x == low) & singular[0], low + (above - low) / 4, x)
     x = jnp.where((x == high) & singular[1], high - (high - below) / 4, x)
     return sample._replace(values=x, weights=weights)
+
+
+def _condensed(sample: Sample, cells: Cells, aside: Array) -> Sample:
+    """Values and weights for the likelihood, which needs no running totals. The extremes that are kept stay."""
+    sample, ranks = sample._replace(running=None), sample.ranks  # type: ignore[arg-type]
+    if len(sample.values) <= 1.5 * _MOST_POINTS:
+        return sample
+    levels, shares = graded_levels(_MOST_POINTS)
+    kept = jnp.cumsum(cells.masses * ~aside)
+    cell = jnp.minimum(count_below(kept, levels * kept[-1]), len(kept) - 1)
+    lower, upper = ranks(levels * kept[-1] + take(cells.upper_ranks - kept, cell))
+    values = take(sample.values, jnp.where(levels < 0.5, upper, lower))
+    return sample._replace(values=values, weights=sample.total * kept[-1] * shares)
