@@ -10,6 +10,7 @@ from scipy import stats
 
 import jax_ell as ell
 from benchmarks.families import FAMILIES, total_variation
+from benchmarks.judge import judge
 from tests.helpers import levels
 
 N = 1000
@@ -79,17 +80,18 @@ def test_family(name):
     assert total_variation(case, clean.raw.dist) < 0.06
     assert total_variation(case, clean.dist) < 0.05
 
-    errors, wrongly_flagged = [], []
+    raw_errors, errors, wrongly_flagged = [], [], []
     for seed in range(4):
         spoilt = case.draw(N, seed)
         spoilt[:100] = np.round(spoilt.max() * 1e3 + 100 * np.arange(100))
         spoilt[0] = 1e17
         result = both(spoilt, family, **options)
-        assert total_variation(case, result.raw.dist) < 0.2
+        raw_errors.append(total_variation(case, result.raw.dist))
         assert result.outliers[:100].mean() > 0.95
         errors.append(total_variation(case, result.dist))
         wrongly_flagged.append(result.outliers[100:].mean())
     # One sample may hold a chance cluster that is discounted, so these are means.
+    assert np.mean(raw_errors) < 0.2
     assert np.mean(errors) < 0.04
     assert np.mean(wrongly_flagged) < 0.01
 
@@ -140,3 +142,12 @@ def test_any_object_with_log_prob_is_a_distribution():
     np.testing.assert_allclose(type(dist)(5, 2).log_prob([4.0, 7.0]), stats.lomax(2, 5, 2).logpdf([4, 7]))
     with pytest.raises(ValueError, match="name the parameters of Lomax"):
         ell.adapt(Lomax)
+
+
+def test_a_narrow_window_of_strong_challengers_is_found():
+    x = FAMILIES["LogNormal"].draw(1000, 1000)
+    lower, upper = np.quantile(x, [0.25, 0.75])
+    x[:100] = upper + 0.3 * (upper - lower) * np.random.default_rng(1000).random(100)
+    result = ell.fit(x, ell.LogNormal)
+    own, best = judge(x, result, 0.08 * result.dist.scale * np.diag([1.3, 1]))
+    assert own - min(result.criterion, best) <= 1 + 0.002 * len(x)

@@ -29,7 +29,7 @@ def moments(result):
 
 @pytest.mark.parametrize("name", [*list(CONTAMINATIONS)[:7], "40% N(6, 1)", "30% N(1.5, 0.2²)"])
 def test_contamination_is_undone(name):
-    errors = [normal_error(*moments(both(contaminate(name, 1000, seed)))) for seed in range(100, 110)]
+    errors = [normal_error(*moments(both(contaminate(name, 1000, seed)))) for seed in range(100, 140)]
     assert np.mean(errors) < 0.04
 
 
@@ -37,7 +37,7 @@ def test_contamination_is_undone(name):
 @pytest.mark.parametrize("step", [0, 0.5])
 def test_clean_data_lose_little(n, step):
     errors, flagged = [], []
-    for seed in range(100):
+    for seed in range(max(100, 2000 // n)):
         x = np.random.default_rng(seed).normal(size=n)
         x = np.round(x / step) * step if step else x
         result = both(x)
@@ -192,3 +192,11 @@ def test_a_file_of_format_1_still_opens():
 def test_the_plot_tells_the_estimates_apart():
     ax = both(X).plot(X, ax=matplotlib.figure.Figure().subplots())
     assert [line.get_label().split(":")[0] for line in ax.lines] == ["reweighted", "raw ℓ-estimate"]
+
+
+def test_a_large_sample_keeps_the_exact_ends_of_its_good_points():
+    good = np.random.default_rng(0).uniform(2, 5, 100_000)
+    x = np.append(good, np.linspace(-9, -3, 10_000))
+    result = ell.reweight(x, ell.fit(x, ell.Uniform))
+    np.testing.assert_allclose([result.dist.low, result.dist.high], [good.min(), good.max()], atol=2e-5)
+    assert result.outliers.sum() == 10_000

@@ -100,7 +100,7 @@ def _block_rows(start: Start, size: int) -> int:
     dimension = len(start.axes)
     if dimension > 8 or (dimension > 1 and start.edged):
         return 96
-    return 64 if dimension == 2 and size <= 512 else 32
+    return 64 if dimension == 2 and size <= 2048 else 32
 
 
 def _first_state(start: Start, rows: int) -> State:
