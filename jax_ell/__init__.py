@@ -1,12 +1,14 @@
-"""Robust estimation in JAX: Baraud's ℓ-estimators."""
+"""Robust estimation in JAX: Baraud's ℓ-estimators, and L1 tests and order selection."""
 
 from jax_ell.distributions.adapter import adapt
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.discrete import Binomial, Categorical, NegativeBinomial, Poisson
+from jax_ell.distributions.exponential_family import ExponentialFamily
 from jax_ell.distributions.grid import grid
 from jax_ell.distributions.half_line import Exponential, Gamma, LogNormal, Maxwell, Rayleigh, Weibull
 from jax_ell.distributions.interval import Beta, Histogram, Power, Uniform
-from jax_ell.distributions.mixture import NormalMixture
+from jax_ell.distributions.mixture import Mixture, NormalMixture
+from jax_ell.distributions.multivariate import MultivariateNormal
 from jax_ell.distributions.parameters import (
     Constraint,
     count,
@@ -29,6 +31,14 @@ from jax_ell.estimators.result import load
 from jax_ell.estimators.reweight import Reweighted, reweight
 from jax_ell.estimators.select import Selection, select
 from jax_ell.io.reader import read
+from jax_ell.l1.cells.counts import CellCounts, count_cells, partition
+from jax_ell.l1.cells.schemes import Cubic, Quantiles, Tree
+from jax_ell.l1.order.select_order import OrderSelection, select_order
+from jax_ell.l1.rates import g_L, g_T
+from jax_ell.l1.testing.goodness import goodness_of_fit
+from jax_ell.l1.testing.result import L1Test
+from jax_ell.l1.testing.two_sample import two_sample_test
+from jax_ell.l1.yatracos.minimum_distance import MinimumDistance, minimum_distance
 from jax_ell.losses.base import Loss
 from jax_ell.losses.hellinger import Hellinger
 from jax_ell.losses.kl import KL
@@ -48,27 +58,36 @@ __all__ = [
     "Binomial",
     "Categorical",
     "Cauchy",
+    "CellCounts",
     "Comparison",
     "Constraint",
+    "Cubic",
     "Cusp",
     "Distribution",
     "Exponential",
+    "ExponentialFamily",
     "Fit",
     "Gamma",
     "Hellinger",
     "Histogram",
     "Interval",
+    "L1Test",
     "Laplace",
     "LogNormal",
     "Loss",
     "LossCheck",
     "Lp",
     "Maxwell",
+    "MinimumDistance",
+    "Mixture",
+    "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
     "NormalMixture",
+    "OrderSelection",
     "Poisson",
     "Power",
+    "Quantiles",
     "Rayleigh",
     "Reweighted",
     "Rho",
@@ -76,6 +95,7 @@ __all__ = [
     "Shifted",
     "Status",
     "StudentT",
+    "Tree",
     "Uniform",
     "VariationalLoss",
     "Wasserstein",
@@ -85,20 +105,28 @@ __all__ = [
     "check_loss",
     "compare",
     "count",
+    "count_cells",
     "criterion",
     "distance",
     "fit",
+    "g_L",
+    "g_T",
+    "goodness_of_fit",
     "grid",
     "increasing",
     "load",
+    "minimum_distance",
     "non_negative",
     "pairwise",
     "parameter",
+    "partition",
     "positive",
     "probability",
     "read",
     "real",
     "reweight",
     "select",
+    "select_order",
     "simplex",
+    "two_sample_test",
 ]

@@ -1,5 +1,9 @@
+from pathlib import Path
+
 import jax
 import numpy as np
+import pandas as pd
+import pytest
 from scipy import stats
 
 import jax_ell as ell
@@ -42,3 +46,11 @@ def all_distances(candidates, loss):
 def assert_within(actual, expected, offset, tolerance):
     """|actual − expected| ≤ tolerance·(offset + |expected|), with infinities equal."""
     np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * offset, equal_nan=False)
+
+
+def shared_table(name):
+    """A classic data set whose licence keeps it out of this repository."""
+    path = Path(__file__).parents[2] / "shared" / "data" / f"{name}.csv"
+    if not path.exists():
+        pytest.skip(f"{path} is absent")
+    return pd.read_csv(path)

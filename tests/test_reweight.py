@@ -7,14 +7,12 @@ import jax
 import jax.numpy as jnp
 import matplotlib.figure
 import numpy as np
-import pandas as pd
 import pytest
 
 import jax_ell as ell
 from benchmarks.contaminations import CONTAMINATIONS, contaminate, normal_error
-from tests.helpers import levels, normal_scores, with_outliers
+from tests.helpers import levels, normal_scores, shared_table, with_outliers
 
-SHARED = Path(__file__).parents[2] / "shared" / "data"
 NEWCOMB = Path(ell.__file__).parent / "data" / "newcomb.csv"
 X = with_outliers(120, 0)
 
@@ -65,9 +63,8 @@ def test_newcomb():
         assert np.divide(moments(both(x * unit)), unit) == pytest.approx(moments(result), rel=1e-6)
 
 
-@pytest.mark.skipif(not SHARED.exists(), reason="the data set may not be redistributed")
 def test_chem():
-    x = pd.read_csv(SHARED / "chem.csv").iloc[:, -1]
+    x = shared_table("chem").iloc[:, -1]
     result = both(x)
     assert result.outliers[x.argmax()]
     assert result.outliers.sum() <= 2

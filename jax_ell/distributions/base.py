@@ -37,7 +37,7 @@ _SHORTCUTS = (
 
 
 class Distribution(eqx.Module):
-    """A distribution on the line, or a batch of them along the leading axes of its parameters.
+    """A distribution, or a batch of them along the leading axes of its parameters.
 
     A family declares its parameters and writes `log_prob` for one candidate at one point:
 
@@ -176,10 +176,18 @@ class Distribution(eqx.Module):
     @property
     def batch_shape(self) -> tuple[int, ...]:
         name, declaration = next(iter(declarations(self).items()))
-        if declaration.constraint is distribution:
-            return getattr(self, name).batch_shape
-        shape = np.shape(getattr(self, name))
+        value = getattr(self, name)
+        shape = value.batch_shape if declaration.constraint is distribution else np.shape(value)
         return shape[: len(shape) - declaration.rank]
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        """The shape of one point: () on the line."""
+        return ()
+
+    def require_line(self) -> None:
+        if self.event_shape:
+            raise ValueError(f"{self.family} is multivariate, and this takes distributions on the line")
 
     def __len__(self) -> int:
         if not self.batch_shape:
@@ -205,7 +213,8 @@ class Distribution(eqx.Module):
 
     def _broadcast_parameters(self) -> None:
         family, declared = type(self).__name__, declarations(self)
-        values, batches = {}, {}
+        values: dict[str, Any] = {}
+        batches = {}
         for name, (constraint, rank, _) in declared.items():
             value = getattr(self, name)
             if constraint is distribution:
@@ -213,12 +222,13 @@ class Distribution(eqx.Module):
                     raise ValueError(
                         f"{family}: {name} must be a distribution such as Uniform(0, 1), got {value!r}"
                     )
-                values[name], batches[name] = value, value.batch_shape
-                continue
-            values[name] = value = as_floats(value, f"{family}: {name}")
-            if value.ndim < rank:
-                raise ValueError(f"{family}: {name} needs {rank} axes, got shape {value.shape}")
-            batches[name] = value.shape[: value.ndim - rank]
+                values[name], shape = value, value.batch_shape
+            else:
+                values[name] = as_floats(value, f"{family}: {name}")
+                shape = np.shape(values[name])
+            if len(shape) < rank:
+                raise ValueError(f"{family}: {name} needs {rank} axes, got shape {shape}")
+            batches[name] = shape[: len(shape) - rank]
         try:
             batch = np.broadcast_shapes(*batches.values())
         except ValueError:

@@ -37,7 +37,9 @@ def _evaluator(name: str, formula: Formula) -> Formula:
         leaves, structure = jax.tree.flatten(dist)
         batch_rank = len(dist.batch_shape)
         events = [[f"a{i}_{k}" for k in range(batch_rank, leaf.ndim)] for i, leaf in enumerate(leaves)]
-        signature = ",".join(f"({','.join(event)})" for event in events + [[]] * len(points)) + "->()"
+        point = ["d"] * len(dist.event_shape)
+        signature = ",".join(f"({','.join(event)})" for event in events + [point] * len(points))
+        signature += "->()" if points else f"->({''.join(point)})"
 
         def for_one(*values: Array) -> Array:
             return formula(jax.tree.unflatten(structure, values[: len(leaves)]), *values[len(leaves) :])
@@ -48,9 +50,14 @@ def _evaluator(name: str, formula: Formula) -> Formula:
 
     def method(self: "Distribution", *points: Any, **named: Any) -> Array:
         points = tuple(as_floats(point, f"the argument of {name}") for point in (*points, *named.values()))
+        if self.event_shape and name in ("cdf", "quantile"):
+            raise ValueError(f"{self.family} is multivariate, and has no {name}")
         for point in points:
+            rank = point.ndim - len(self.event_shape)
+            if rank < 0 or point.shape[rank:] != self.event_shape:
+                raise ValueError(f"{name} needs points of shape {self.event_shape}, got shape {point.shape}")
             try:
-                np.broadcast_shapes(point.shape, self.batch_shape)
+                np.broadcast_shapes(point.shape[:rank], self.batch_shape)
             except ValueError:
                 raise ValueError(
                     f"{name} got shape {point.shape}, which does not broadcast with the candidates' "

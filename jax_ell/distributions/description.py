@@ -13,11 +13,14 @@ from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.model import Model, assembled, flat_declarations, flat_parameters
 from jax_ell.distributions.parameters import Declaration, declarations, distribution
 from jax_ell.distributions.transforms import transform_for
+from jax_ell.distributions.union import Union
 from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete
 from jax_ell.numerics.sample import Sample
 
 
-def as_family_model(family: Any, fixed: Any, bounds: Any, sample: Sample, structure: dict[str, Any]) -> Model:
+def as_family_model(
+    family: Any, fixed: Any, bounds: Any, sample: Sample | None, structure: dict[str, Any]
+) -> Model:
     """Check a user's description of a model."""
     fixed, bounds = (
         _as_mapping(fixed, "fixed", "{'scale': 1.0}"),
@@ -25,6 +28,7 @@ def as_family_model(family: Any, fixed: Any, bounds: Any, sample: Sample, struct
     )
     family = _as_family(family)
     template, held = _template(family, fixed, sample if is_concrete(sample) else None, structure)
+    template.require_line()
     declared, values = flat_declarations(template), flat_parameters(template)
     for option, names in ("fixed", set(fixed) - set(declarations(template))), ("bounds", bounds):
         if unknown := [name for name in names if name not in declared]:
@@ -77,8 +81,9 @@ def _template(
                     f"known one, or {name}=ell.Gamma to estimate it too"
                 )
             nested = _as_family(nested)
-            fields[name], names = _template(nested, inner, None, {})
-            names = set(flat_parameters(nested)) if isinstance(nested, Distribution) else names
+            fields[name], names = _components(nested, inner) if rank else _template(nested, inner, None, {})
+            known = name in fixed or not rank
+            names = set(flat_parameters(nested)) if isinstance(nested, Distribution) and known else names
             held |= {f"{name}.{each}" for each in names}
         elif name in fixed:
             value = as_floats(fixed[name], f"fixed[{name!r}]")
@@ -102,6 +107,14 @@ def _template(
         else:
             fields.setdefault(name, np.float64(1.0))
     return assembled(kind, fields), held
+
+
+def _components(batch: Distribution, fixed: dict[str, Any]) -> tuple[Distribution, set[str]]:
+    """A mixture's components with the fixed values in place, and the names of those."""
+    if isinstance(batch, Union):
+        raise ValueError("only a mixture whose components are of one family can be fitted")
+    known = {name: value for name, value in fixed.items() if name in batch.parameters}
+    return dataclasses.replace(batch, **known), set(known)
 
 
 def _blank_fields(

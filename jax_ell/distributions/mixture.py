@@ -11,10 +11,13 @@ from jax.scipy import special
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.layout import knot_scores
-from jax_ell.distributions.parameters import parameter, positive, simplex, whole_option
+from jax_ell.distributions.model import flat_parameters
+from jax_ell.distributions.parameters import distribution, parameter, positive, simplex, whole_option
+from jax_ell.distributions.preparation import prepare
 from jax_ell.distributions.real_line import normal_cdf, normal_log_density
-from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import bounded
+from jax_ell.distributions.union import as_model
+from jax_ell.numerics.boundary import Array, array_module, is_concrete
+from jax_ell.numerics.floats import bounded, weighted
 from jax_ell.numerics.logarithm import log1p
 from jax_ell.numerics.sample import Sample
 from jax_ell.numerics.summary import NORMAL_MAD, Summary
@@ -87,3 +90,101 @@ class NormalMixture(Distribution):
 
     def ordered(self) -> dict[str, Array]:
         return {name: value[jnp.argsort(self.locs)] for name, value in self.parameters.items()}
+
+
+def _as_batch(components: Any) -> Any:
+    return as_model(components, multivariate=True)[0] if isinstance(components, list | tuple) else components
+
+
+class Mixture(Distribution):
+    """A mixture of any family. The last candidate axis of `components` runs over them.
+
+    `components` may also be a list of single distributions, of one family or several.
+
+    >>> ell.Mixture([0.25, 0.75], ell.Poisson([2, 10])).mean()
+    np.float64(8.0)
+    """
+
+    weights: Array = parameter(simplex, rank=1)
+    components: Distribution = parameter(distribution, rank=1, converter=_as_batch)
+
+    @property
+    def event_shape(self) -> tuple[int, ...]:
+        return self.components.event_shape
+
+    @property
+    def discrete(self) -> bool:  # type: ignore[override]
+        return self.components.discrete
+
+    @property
+    def plain(self) -> bool:  # type: ignore[override]
+        return self.components.plain
+
+    @property
+    def slow_cdf(self) -> bool:  # type: ignore[override]
+        return self.components.slow_cdf
+
+    @property
+    def vetted(self) -> bool:  # type: ignore[override]
+        """Poles and heavy tails are integrated from one centre, which may not suit every component."""
+        return self.components.vetted and (self.plain or self.discrete)
+
+    def joint_constraints(self) -> list[tuple[str, Array, str]]:
+        count = self.components.batch_shape[-1]
+        return [("weights", self.weights.shape[-1] == count, f"of length {count}, like components")]
+
+    def support(self) -> tuple[Array, Array]:
+        low, high = self.components.support()
+        if isinstance(low, float | int) and isinstance(high, float | int):
+            return low, high
+        return array_module(low).min(low), array_module(high).max(high)
+
+    def breakpoints(self) -> Array:
+        def marks(part: Distribution) -> Array:
+            moving = [end for end in part.support() if not is_concrete(end)]
+            inner = jnp.append(jnp.asarray(part.breakpoints(), float), jnp.array(moving, float))
+            return jnp.where(jnp.isfinite(inner), inner, 0.0)
+
+        return jax.vmap(marks)(self.components).ravel()
+
+    def log_prob(self, x: Array) -> Array:
+        parts = self._each("log_prob", x)
+        return special.logsumexp(jnp.where(self.weights > 0, jnp.log(self.weights) + parts, -jnp.inf))
+
+    def cdf(self, x: Array) -> Array:
+        return (self.weights * self._each("cdf", x)).sum()
+
+    def mean(self) -> Array:
+        return self._average(self._each("mean"))
+
+    def std(self) -> Array:
+        return jnp.sqrt(self._average(self._each("std") ** 2 + (self._each("mean") - self.mean()) ** 2))
+
+    def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
+        choice_key, noise_key = jax.random.split(key)
+        chosen = jax.random.choice(choice_key, len(self.weights), shape, p=self.weights)
+        draws = self._each("sample", noise_key, shape)
+        return jnp.take_along_axis(draws, chosen.reshape(1, *shape, *[1] * len(self.event_shape)), 0)[0]
+
+    def knots(self) -> Array:
+        return jnp.sort(
+            jax.vmap(lambda part: part.layout(prepare(part).log_prob).edges)(self.components).ravel()
+        )
+
+    @classmethod
+    def outline(cls, sample: Sample | None, fixed: dict[str, Any]) -> tuple[dict[str, int], dict[str, Array]]:
+        if not isinstance(fixed.get("components"), Distribution):
+            raise ValueError(
+                "a Mixture is fitted from a starting point, such as ell.select_order(x, ell.Gamma).dist, "
+                "or with known components in fixed={'components': ...}"
+            )
+        return {"weights": len(fixed["components"])}, {}
+
+    def guesses(self, data: Summary, free: tuple[str, ...]) -> list[dict[str, Any]]:
+        return [flat_parameters(self)]
+
+    def _each(self, name: str, *arguments: Any) -> Array:
+        return jax.vmap(lambda part: jnp.asarray(part.formula(name)(*arguments), float))(self.components)
+
+    def _average(self, values: Array) -> Array:
+        return weighted(self.weights, values.T).sum(-1)

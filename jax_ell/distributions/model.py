@@ -133,7 +133,12 @@ def flat_declarations(dist: Distribution) -> dict[str, Declaration]:
         nested = (
             flat_declarations(getattr(dist, name)) if declared.constraint is distribution else {"": declared}
         )
-        flat |= {f"{name}.{inner}".rstrip("."): part for inner, part in nested.items()}
+        # A batch of components adds its axis to each of their parameters.
+        extra = declared.rank * (declared.constraint is distribution)
+        flat |= {
+            f"{name}.{inner}".rstrip("."): part._replace(rank=part.rank + extra)
+            for inner, part in nested.items()
+        }
     return flat
 
 

@@ -22,6 +22,8 @@ class Constraint(NamedTuple):
 
 
 real = Constraint(lambda value: abs(value) < float("inf"), "finite")
+# Any finite number, which unlike a location does not follow the data's units.
+unitless = Constraint(lambda value: real.holds(value), "finite")
 positive = Constraint(lambda value: (value > 0) & real.holds(value), "positive and finite")
 non_negative = Constraint(lambda value: (value >= 0) & real.holds(value), "non-negative and finite")
 probability = Constraint(lambda value: (value >= 0) & (value <= 1), "between 0 and 1")

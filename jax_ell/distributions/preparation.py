@@ -49,6 +49,11 @@ def prepare(dist: "Distribution", *, layout: bool = False, table: bool = False, 
     return dataclasses.replace(bare, layout=plan, table=cdf)
 
 
+def prepare_cdf(dist: "Distribution", spare: int) -> Candidate:
+    """Ready one distribution for its CDF alone."""
+    return prepare(dist, table=not (dist.has_fast_cdf or (dist.discrete and dist.states("cdf"))), spare=spare)
+
+
 def plan_layout(dist: "Distribution", log_prob: LogDensity) -> Layout:
     """The layout of one distribution, from its own knots or quantiles, or else by search."""
     low, high = dist.support()

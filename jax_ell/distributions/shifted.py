@@ -45,6 +45,7 @@ class Shifted(Distribution):
         return super().states(name) and self.base.states(name)
 
     def joint_constraints(self) -> list[tuple[str, Array, str]]:
+        self.base.require_line()
         if not self.discrete:
             return []
         return [("shift", self.shift == self.shift.round(), "a whole number, since base is discrete")]

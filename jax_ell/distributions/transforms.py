@@ -51,6 +51,7 @@ SIMPLEX = Transform(
 )
 
 _BY_CONSTRAINT = {
+    parameters.unitless: IDENTITY._replace(linear=False),
     parameters.positive: LOG,
     parameters.non_negative: LOG,
     parameters.probability: LOGIT,

@@ -26,6 +26,10 @@ class Union(Distribution):
         return self.members[0].discrete
 
     @property
+    def event_shape(self) -> tuple[int, ...]:
+        return self.members[0].event_shape
+
+    @property
     def stepped(self) -> bool:  # type: ignore[override]
         return all(member.stepped for member in self.members)
 
@@ -77,6 +81,9 @@ class Union(Distribution):
     def std(self) -> Array:
         return self._choose([member.formula("std")() for member in self.members])
 
+    def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
+        return self._choose([member.formula("sample")(key, shape) for member in self.members])
+
     def is_valid(self) -> Array:
         return self._choose([member.is_valid() for member in self.members])
 
@@ -122,11 +129,15 @@ def families(model: Distribution) -> tuple[Distribution, ...]:
     return model.members if isinstance(model, Union) else (model,)
 
 
-def as_model(candidates: Any) -> tuple[Distribution, list[Array]]:
+def as_model(candidates: Any, multivariate: bool = False) -> tuple[Distribution, list[Array]]:
     """One batch from a batch or a list of them, and the indices at which each family's candidates stand."""
     batches = _as_batches(candidates)
     if not batches:
         raise ValueError("candidates is empty: at least one is needed")
+    if len(shapes := {batch.event_shape for batch in batches}) > 1:
+        raise ValueError(f"the candidates differ in dimension: their points have the shapes {sorted(shapes)}")
+    if not multivariate:
+        batches[0].require_line()
     starts = np.cumsum([0] + [len(batch) for batch in batches])
     groups: dict[Any, list[int]] = {}
     for k, batch in enumerate(batches):

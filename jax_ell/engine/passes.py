@@ -85,15 +85,27 @@ class Passes:
     epsilon: Array
     all_ties: Array
     step: int
+    columns: Array
+
+    def opening(self) -> tuple[Array, Array]:
+        """The kind of the first pass, and how many challengers a step of the walk tries."""
+        width = jnp.minimum(self.count // 8, max(self.step // 2, 64))
+        return jnp.where(width > 0, WALK, ROW), width
 
     def _choose_pairs(self, state: State, rival: Array, slot: Array) -> tuple[Array, Array, Array]:
         """The row and column of each slot of the pass, and the weight that the walk gives that move."""
-        lattice, count, step, size = self.lattice, self.count, self.step, len(self.lattice.order)
-        sifting = state.kind == SIFT
-        row = jnp.where(
-            sifting, take(state.pool, jnp.minimum(lax.div(slot, state.width), size - 1)), state.leader
-        )
-        attempt = lax.rem(slot, state.width)
+        step, size = self.step, len(self.lattice.order)
+        member = take(state.pool, jnp.minimum(lax.div(slot, state.width), size - 1))
+        row = jnp.where(state.kind == SIFT, member, state.leader)
+        column, emphasis = self._challengers(state, rival, row, lax.rem(slot, state.width))
+        # Each step of a row samples all of it, so that a losing leader is found out early.
+        steps = -(-self.columns // step)
+        scattered = ((slot & (step - 1) & -8) * steps) + 8 * (slot // step) + (slot & 7)
+        in_row = jnp.where(scattered < self.columns, scattered, row)
+        return row, jnp.where(state.kind == ROW, in_row, column), emphasis
+
+    def _challengers(self, state: State, rival: Array, row: Array, attempt: Array) -> tuple[Array, Array]:
+        lattice, sifting = self.lattice, state.kind == SIFT
         turn = state.turn + attempt
         family = (lattice.starts[1:] <= row[:, None]).sum(1, dtype=jnp.int32) * MOVES
         move = family + (turn & (MOVES - 1))
@@ -108,40 +120,28 @@ class Passes:
             row + far,
         )
         style = jnp.where(sifting, jnp.where(turn < 4, 0, turn & 3), 3)
-        column = lax.select_n(style, *styles) % count
+        column = lax.select_n(style, *styles) % self.count
         # For TV the strongest challenger is next door, so the walk favours long strides.
         emphasis = jnp.where(state.kind == WALK, jnp.sqrt(take(lattice.lengths.ravel(), move)), 1.0)
-        # Each step of a row samples all of it, so that a losing leader is found out early.
-        steps = -(-count // step)
-        scattered = ((slot & (step - 1) & -8) * steps) + 8 * (slot // step) + (slot & 7)
-        return (
-            row,
-            jnp.where(state.kind == ROW, jnp.where(scattered < count, scattered, row), column),
-            emphasis,
-        )
+        return column, emphasis
+
+    def _entries(self, row: Array, column: Array) -> tuple[Array, Array, tuple[Array, Array, Array]]:
+        """The values, the columns' indices, and the lower bounds that follow: for whom, by whom, and what."""
+        index = take(self.lattice.order, column)
+        values = self.statistic(take(self.lattice.order, row), index)
+        return values, index, (jnp.append(row, column), jnp.append(column, row), jnp.append(values, -values))
 
     def evaluate(self, state: State, total: Array) -> tuple[Evidence, Pick]:
         """Compute the first `total` pairs of the pass, and find the strongest challenger among them."""
-        order, size, slots = (
-            self.lattice.order,
-            len(self.lattice.order),
-            jnp.arange(self.step, dtype=jnp.int32),
-        )
+        size, slots = len(self.lattice.order), jnp.arange(self.step, dtype=jnp.int32)
 
         def advance(carry: tuple[Array, Evidence, Pick]) -> tuple[Array, Evidence, Pick]:
             done, known, strongest = carry
             wanted = (done + slots < total) | (state.kind == ROW)
             row, column, emphasis = self._choose_pairs(state, known.rival, done + slots)
             column = jnp.where(wanted, column, row)
-            index = take(order, column)
-            values = self.statistic(take(order, row), index)
+            values, index, (sides, rivals, lows) = self._entries(row, column)
             sound = known.sound & ~jnp.isnan(values).any()
-
-            sides, rivals, lows = (
-                jnp.append(row, column),
-                jnp.append(column, row),
-                jnp.append(values, -values),
-            )
             bound = known.bound.at[sides].max(lows, mode="promise_in_bounds")
             raised = (lows > 0) & (lows == take(bound, sides))
             rival = known.rival.at[jnp.where(raised, sides, size)].set(rivals, mode="drop")
@@ -180,3 +180,27 @@ class Passes:
 
         start = jnp.int32(0), jnp.int32(0), state.pool, Pick.nothing()
         return lax.while_loop(lambda carry: carry[0] < total, advance, start)[1:]
+
+
+class OneSidedPasses(Passes):
+    """For a non-negative matrix whose columns are not candidates, and so have no neighbours to try."""
+
+    def opening(self) -> tuple[Array, Array]:
+        return jnp.int32(SIFT), jnp.int32(0)
+
+    def _challengers(self, state: State, rival: Array, row: Array, attempt: Array) -> tuple[Array, Array]:
+        """In turn: a column that was strongest in a pass, one that is so against some row, and any at all."""
+        turn = state.turn + attempt
+        anywhere = ((turn * 4099 + row).astype(jnp.uint32) * jnp.uint32(2654435761) >> 1).astype(jnp.int32)
+        veteran, borrowed = (
+            take(state.veterans, (attempt >> 2) & (VETERANS - 1)),
+            take(rival, anywhere % self.count),
+        )
+        return lax.select_n(attempt & 3, veteran, borrowed, anywhere, borrowed + 1) % self.columns, jnp.ones(
+            ()
+        )
+
+    def _entries(self, row: Array, column: Array) -> tuple[Array, Array, tuple[Array, Array, Array]]:
+        column = jnp.minimum(column, self.columns - 1)
+        values = self.statistic(row, column)
+        return values, column, (row, column, values)

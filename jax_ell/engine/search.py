@@ -2,7 +2,8 @@
 
 Any entry T(i,j) bounds the maximum of row i from below, and −T(i,j) that of row j. One full row bounds
 the answer from above, and every row already known to exceed it leaves the pool. The search ends when
-the pool is empty, so its answer is the dense one however well or badly it chose its pairs.
+the pool is empty, so its answer is the dense one however well or badly it chose its pairs. Without the
+second kind of bound, the same search serves any non-negative matrix.
 """
 
 from collections.abc import Callable
@@ -12,13 +13,27 @@ import jax.numpy as jnp
 from jax import lax
 
 from jax_ell.engine.lattice import Lattice
-from jax_ell.engine.passes import DONE, ROW, SIFT, VETERANS, WALK, Evidence, Passes, Pick, State
+from jax_ell.engine.passes import (
+    DONE,
+    ROW,
+    SIFT,
+    VETERANS,
+    WALK,
+    Evidence,
+    OneSidedPasses,
+    Passes,
+    Pick,
+    State,
+)
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array
 
 
 class Minimax(NamedTuple):
-    """`contenders` marks the rows not shown to exceed the least maximum by more than ε."""
+    """`contenders` marks the rows not shown to exceed the least maximum by more than ε.
+
+    `veterans` are the positions of the strongest challengers of the last few passes.
+    """
 
     index: Array
     criterion: Array
@@ -26,6 +41,7 @@ class Minimax(NamedTuple):
     contenders: Array
     pairs: Array
     sound: Array
+    veterans: Array
 
 
 def minimax(
@@ -41,15 +57,28 @@ def minimax(
     With `all_ties`, every row within `epsilon` of the best is confirmed. Without, a row that could only
     tie with an earlier one is left among the contenders.
     """
-    size, order = len(lattice.order), lattice.order
     count = jnp.asarray(count, jnp.int32)
-    walk_width = jnp.minimum(count // 8, max(step // 2, 64))
+    return _search(Passes(statistic, lattice, count, epsilon, all_ties, step, count))
+
+
+def one_sided_minimax(
+    statistic: Callable[[Array, Array], Array], size: int, count: Array, columns: Array, step: int
+) -> Minimax:
+    """The first of `count` rows, out of `size`, with the least maximum over the `columns`."""
+    rows = Lattice(jnp.arange(size, dtype=jnp.int32), None, None, None, None, jnp.int32(0))
+    count, columns = jnp.asarray(count, jnp.int32), jnp.asarray(columns, jnp.int32)
+    return _search(OneSidedPasses(statistic, rows, count, 0.0, False, step, columns))
+
+
+def _search(passes: Passes) -> Minimax:
+    lattice, count, columns, step = passes.lattice, passes.count, passes.columns, passes.step
+    size, order = len(lattice.order), lattice.order
+    opening, walk_width = passes.opening()
     walk_moves = jnp.clip(count // 2, 2 * walk_width, 16 * walk_width)
-    passes = Passes(statistic, lattice, count, epsilon, all_ties, step)
 
     def one_pass(state: State, due: Array) -> State:
         walking, in_row, sifting = (state.kind == kind for kind in (WALK, ROW, SIFT))
-        total = jnp.where(sifting, state.pool_size * state.width, jnp.where(in_row, count, state.width))
+        total = jnp.where(sifting, state.pool_size * state.width, jnp.where(in_row, columns, state.width))
         evidence, strongest = passes.evaluate(state, total * due)
 
         leader = Pick(-take(evidence.bound, state.leader), take(order, state.leader), state.leader)
@@ -69,10 +98,10 @@ def minimax(
         turn = state.turn + jnp.where(in_row, 0, state.width)
         walks_on = walking & (strongest.value > 0) & (turn < walk_moves)
         turn = jnp.where(walking & ~walks_on, 0, turn)
-        # A full row costs `count` pairs, so it is due once sifting has spent a like amount in vain.
+        # A full row costs `columns` pairs, so it is due once sifting has spent a like amount in vain.
         progress = ~sifting | (2 * pool_size <= state.stalled_at)
         stalled = jnp.where(progress, 0, state.stalled + total)
-        patience = jnp.minimum(count // 2, 256 * jnp.minimum(pool_size, 2**20))
+        patience = jnp.minimum(columns // 2, 256 * jnp.minimum(pool_size, 2**20))
         kind = jnp.where(walks_on, WALK, jnp.where(walking | (stalled >= patience), ROW, SIFT))
         members = jnp.maximum(pool_size, 1)
         width = jnp.clip(jnp.maximum(turn // 4, step // members), 1, jnp.maximum(patience // members, 1))
@@ -100,7 +129,7 @@ def minimax(
         evidence=Evidence(jnp.zeros(size), positions, jnp.zeros((), int), jnp.asarray(True)),
         pool=positions,
         pool_size=count,
-        kind=jnp.where(count > 0, jnp.where(walk_width > 0, WALK, ROW), DONE).astype(jnp.int32),
+        kind=jnp.where(count > 0, opening, DONE).astype(jnp.int32),
         leader=lattice.centre,
         turn=zero,
         width=jnp.maximum(walk_width, 1),
@@ -125,6 +154,8 @@ def minimax(
     state, _ = lax.while_loop(lambda carry: carry[0].kind != DONE, phase, (state, jnp.asarray(False)))
 
     criterion = 0.0 - state.best.value
-    within = state.evidence.bound <= criterion + epsilon
+    within = state.evidence.bound <= criterion + passes.epsilon
     contenders = jnp.zeros(size, bool).at[jnp.where(positions < count, order, size)].set(within, mode="drop")
-    return Minimax(state.best.index, criterion, state.challenger.index, contenders, *state.evidence[2:])
+    return Minimax(
+        state.best.index, criterion, state.challenger.index, contenders, *state.evidence[2:], state.veterans
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from jax_ell.distributions.base import Distribution
 from jax_ell.numerics.sample import as_sample
 from jax_ell.plotting.densities import draw_densities
+from jax_ell.plotting.orders import draw_ellipses
 
 
 def plot_densities(dists: dict[str, Distribution], x: Any, weights: Any, ax: Any) -> Any:
@@ -28,3 +29,11 @@ def plot_densities(dists: dict[str, Distribution], x: Any, weights: Any, ax: Any
     distinct, kept = np.unique(points, return_index=True)
     curves = {f"{label}: {dist}": np.exp(dist.log_prob(points))[kept] for label, dist in dists.items()}
     return draw_densities(distinct, curves, values, masses, spread, first.discrete, ax)
+
+
+def plot_ellipses(
+    dist: Distribution, values: np.ndarray, flagged: np.ndarray, axes: tuple[str, ...], ax: Any
+) -> Any:
+    """Draw a multivariate normal, or a mixture of them, over the data."""
+    normals = getattr(dist, "components", dist[None]).parameters
+    return draw_ellipses(normals["loc"], normals["cov"], values, flagged, axes, ax)

@@ -5,7 +5,6 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.description import as_family_model
@@ -19,10 +18,10 @@ from jax_ell.estimators.recipe import Recipe
 from jax_ell.estimators.result import Result
 from jax_ell.losses.base import Loss, positive_constant
 from jax_ell.losses.names import as_loss
-from jax_ell.numerics.boundary import Array, is_concrete
+from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.derivatives import without_derivative
 from jax_ell.numerics.sample import Sample, as_sample, as_vector
-from jax_ell.numerics.status import Status, void_on_fault
+from jax_ell.numerics.status import readable, void_on_fault
 
 
 class Fit(Result):
@@ -49,11 +48,7 @@ class Fit(Result):
 
     @property
     def status(self) -> Any:
-        return (
-            Status(int(self._status))
-            if is_concrete(self._status) and not np.ndim(self._status)
-            else self._status
-        )
+        return readable(self._status)
 
     @property
     def model(self) -> Model:

@@ -61,6 +61,8 @@ def _encode(value: Any) -> Any:
         return {"entries": [[key, _encode(entry)] for key, entry in value.items()]}
     if isinstance(value, tuple | list):
         return [_encode(entry) for entry in value]
+    if callable(value):
+        raise ValueError(f"a result that holds a function cannot be saved, and this holds {value!r}")
     if not isinstance(value, np.ndarray | np.generic | jax.Array):
         return value
     array = np.asarray(value)

@@ -13,7 +13,7 @@ from jax_ell.numerics.batching import bucket, take
 from jax_ell.numerics.boundary import Array, array_module, as_floats, broadcasting, is_concrete, is_eager
 from jax_ell.numerics.floats import eps
 from jax_ell.numerics.ordering import count_below
-from jax_ell.numerics.status import Status, first_fault, unless
+from jax_ell.numerics.status import BadValues, Status, first_fault, unless
 
 BLOCK = 2048
 
@@ -99,21 +99,11 @@ class Sample(NamedTuple):
 @broadcasting
 def as_sample(x: Any, weights: Any = None, nan_policy: str = "raise") -> Sample:
     """Check a user's data and weights, and arrange them."""
-    if nan_policy not in ("raise", "omit"):
-        raise ValueError(f"nan_policy must be 'raise' or 'omit', got {nan_policy!r}")
     x = as_vector(x, "x")
     if len(x) == 0:
         raise ValueError("x is empty: at least one observation is needed")
-    if weights is not None:
-        weights = as_vector(weights, "weights")
-        if weights.shape != x.shape:
-            raise ValueError(f"weights has {len(weights)} entries but x has {len(x)}")
-
-    xp = array_module(x)
-    usable = ~xp.isinf(x) if nan_policy == "omit" else xp.isfinite(x)
-    _require(usable, x, "x", "must be finite (nan_policy='omit' skips NaN)")
-    if weights is not None:
-        _require((weights >= 0) & (weights < np.inf), weights, "weights", "must be finite and non-negative")
+    weights = as_weights(weights, len(x), "x")
+    usable = check_values(x, weights, nan_policy, "x")
     if is_concrete(x, weights):
         return _distinct(x, weights)
 
@@ -130,6 +120,35 @@ def as_sample(x: Any, weights: Any = None, nan_policy: str = "raise") -> Sample:
     return _arrange(x, weights, bucket(len(x), 128), status)
 
 
+def check_nan_policy(nan_policy: str) -> None:
+    if nan_policy not in ("raise", "omit"):
+        raise ValueError(f"nan_policy must be 'raise' or 'omit', got {nan_policy!r}")
+
+
+def as_weights(weights: Any, size: int, name: str) -> Array | None:
+    """One weight for each of the `size` observations in the argument `name`."""
+    if weights is not None and len(weights := as_vector(weights, "weights")) != size:
+        raise ValueError(f"weights has {len(weights)} entries but {name} has {size}")
+    return weights
+
+
+def check_values(x: Array, weights: Array | None, nan_policy: str, name: str) -> Array:
+    """Refuse whatever is concrete and unusable. Returns a mask of the usable entries of `x`."""
+    check_nan_policy(nan_policy)
+    xp = array_module(x)
+    usable = ~xp.isinf(x) if nan_policy == "omit" else xp.isfinite(x)
+    _require(usable, x, name, "must be finite (nan_policy='omit' skips NaN)", Status.BAD_DATA)
+    if weights is not None:
+        sound = (weights >= 0) & (weights < np.inf)
+        _require(sound, weights, "weights", "must be finite and non-negative", Status.BAD_WEIGHTS)
+    return usable
+
+
+def arranged(values: Array, weights: Array) -> Sample:
+    """The sample of values that are already sound and in order, without padding."""
+    return _arrange(values, weights, len(values), Status.OK)
+
+
 def graded_levels(size: int) -> tuple[np.ndarray, np.ndarray]:
     """The middle level and the share of each of `size` slices of a distribution, thinner in its tails."""
     levels = np.sin(np.linspace(0, np.pi / 2, 2 * size + 1)) ** 2
@@ -143,7 +162,7 @@ def one_observation(weights: Array) -> Array:
 
 def single(x: Array) -> Sample:
     """The sample that holds one observation."""
-    return _arrange(jnp.reshape(x, 1), jnp.ones(1), 1, Status.OK)
+    return arranged(jnp.reshape(x, 1), jnp.ones(1))
 
 
 def as_vector(value: Any, name: str) -> Array:
@@ -156,11 +175,13 @@ def as_vector(value: Any, name: str) -> Array:
     return array
 
 
-def _require(sound: Array, values: Array, name: str, rule: str) -> None:
+def _require(sound: Array, values: Array, name: str, rule: str, status: Status) -> None:
     if is_concrete(sound) and not sound.all():
-        where = int(np.argmin(sound))
-        shown = "NaN" if np.isnan(values[where]) else values[where]
-        raise ValueError(f"{name} {rule}, but {name}[{where}] is {shown} ({np.sum(~sound)} such in all)")
+        where = np.unravel_index(np.argmin(sound), sound.shape)
+        shown, place = "NaN" if np.isnan(values[where]) else values[where], ", ".join(map(str, where))
+        raise BadValues(
+            f"{name} {rule}, but {name}[{place}] is {shown} ({np.sum(~sound)} such in all)", status
+        )
 
 
 def _distinct(x: np.ndarray, weights: np.ndarray | None) -> Sample:

@@ -4,7 +4,7 @@ import enum
 
 import jax.numpy as jnp
 
-from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.boundary import Array, is_concrete
 
 
 class Status(enum.IntEnum):
@@ -26,12 +26,14 @@ class Status(enum.IntEnum):
     NOT_NORMALISED = 9
     NAN_STATISTIC = 10
     OFF_SUPPORT = 11
+    MANY_CROSSINGS = 12
     MOSTLY_TIED = 32
     COLLAPSED = 33
     AT_BOUND = 34
     NOT_CONVERGED = 35
     POOR_FIT = 36
     FAILED_REPLICATES = 37
+    NO_ORDER_FITS = 38
 
     @property
     def advice(self) -> str:
@@ -46,7 +48,7 @@ class Status(enum.IntEnum):
 _ADVICE = {
     Status.OK: "no fault",
     Status.BAD_DATA: "the data hold NaN or infinity: remove them, or pass nan_policy='omit' for NaN",
-    Status.BAD_WEIGHTS: "weights must be finite, non-negative and not all zero",
+    Status.BAD_WEIGHTS: "weights must be finite, non-negative and not all zero, and in a test whole numbers",
     Status.BAD_PARAMETER: "a parameter breaks its constraint",
     Status.BAD_OPTION: "epsilon, contamination or a constant of the loss is out of range",
     Status.NAN_DENSITY: "log_prob is NaN at an observation: check its formula and the family's support",
@@ -71,6 +73,7 @@ _ADVICE = {
         "the family gives no probability to any of the data: check their sign and range, "
         "that counts are whole numbers, and the values in fixed and bounds"
     ),
+    Status.MANY_CROSSINGS: "two densities cross too often for a trace: call this outside jit and vmap",
     Status.MOSTLY_TIED: (
         "over half the weight is on one value, so the data hardly determine the spread: "
         "fix the scale, or use a discrete family"
@@ -88,7 +91,23 @@ _ADVICE = {
     ),
     Status.POOR_FIT: "the family leaves much of the data unexplained: try another, or a mixture",
     Status.FAILED_REPLICATES: "many replicates gave NaN, so the interval may be wrong: try a simpler model",
+    Status.NO_ORDER_FITS: (
+        "no order fits the data: raise max_order, try another family, or allow for more contamination"
+    ),
 }
+
+
+class BadValues(ValueError):
+    """Bad input, with the code that stands for it where a trace has called back to the host."""
+
+    def __init__(self, message: str, status: Status = Status.BAD_DATA) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def readable(code: Array) -> Array:
+    """One concrete code as a `Status`, and anything else as it is."""
+    return Status(int(code)) if is_concrete(code) and not jnp.ndim(code) else code
 
 
 def is_fault(status: Array) -> Array:

@@ -41,7 +41,7 @@ def draw_densities(
     ax.set_ylabel("probability" if discrete else "density")
     ax.set_ylim(bottom=0)
     ax.spines[["top", "right"]].set_visible(False)
-    _draw_legend(ax)
+    draw_legend(ax)
     return ax
 
 
@@ -61,11 +61,13 @@ def mark_flagged(ax: Any, values: np.ndarray) -> None:
     for end, marker, hidden in (0.01, "<", below), (0.99, ">", above):
         if hidden.any():
             ax.plot(end, 0.02, marker=marker, **style)
-    _draw_legend(ax)
+    draw_legend(ax)
 
 
-def _draw_legend(ax: Any) -> None:
-    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), fontsize="small")
+def draw_legend(ax: Any) -> None:
+    legend = ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), fontsize="small")
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
 def _bin_edges(low: float, high: float, values: np.ndarray, width: float) -> np.ndarray:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jax_ell.distributions.model import Model
-from jax_ell.distributions.preparation import prepare
+from jax_ell.distributions.preparation import prepare_cdf
 from jax_ell.engine.likelihood import negative_log_likelihood, supports
 from jax_ell.engine.reweighting.cells import Cells
 from jax_ell.engine.reweighting.deviance import Prices, deviances, least_cost, prices
@@ -36,9 +36,7 @@ class Objectives:
 
     def expect(self, point: Array) -> tuple[Array, Array, Array]:
         """The mass that the point explains in each cell, its total mass, and whether it is usable."""
-        cells, dist = self.cells, self.model.at(point[:-1])
-        tabulated = not dist.has_fast_cdf and not (dist.discrete and dist.states("cdf"))
-        fit = prepare(dist, table=tabulated, spare=self.spare)
+        cells, fit = self.cells, prepare_cdf(self.model.at(point[:-1]), self.spare)
         # The unbounded cells are never explained, since their points may be anywhere.
         masses = jnp.pad(jnp.maximum(jnp.diff(computed_once(fit.cdf(cells.edges))), 0.0), 1)
         # Measuring the height on the central cells lets an end of the support move on its own.

@@ -183,7 +183,7 @@ def _retain(model: Model, point: Array, sample: Sample, cells: Cells, aside: Arr
 
 
 def _condensed(sample: Sample, cells: Cells, aside: Array) -> Sample:
-    """Values and weights for the likelihood, which needs no running totals. The extremes that are kept stay."""
+    """Values and weights for the likelihood, among them the extremes of the cells that are kept."""
     sample, ranks = sample._replace(running=None), sample.ranks  # type: ignore[arg-type]
     if len(sample.values) <= 1.5 * _MOST_POINTS:
         return sample

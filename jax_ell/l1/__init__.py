@@ -1,0 +1,1 @@
+"""The L1 methods of Biau, Cadre, Devroye and Györfi."""

@@ -1,0 +1,1 @@
+"""The two-sample and goodness-of-fit tests."""
