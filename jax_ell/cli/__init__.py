@@ -6,18 +6,20 @@ import typer
 
 from jax_ell.cli.cache import keep_compiled_programs
 from jax_ell.cli.fit import fit
+from jax_ell.cli.l1_tests import gof, test
+from jax_ell.cli.order import order
 from jax_ell.cli.select import select
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-app.command()(fit)
-app.command()(select)
+for command in fit, select, test, gof, order:
+    app.command()(command)
 
 
 @app.callback()
 def _describe() -> None:
-    """Robust estimation with Baraud's ℓ-estimators."""
+    """Robust estimation with Baraud's ℓ-estimators, and L1 tests and order selection."""
 
 
 def main() -> None:

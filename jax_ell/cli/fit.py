@@ -13,13 +13,13 @@ from jax_ell.cli.fit_html import as_html
 from jax_ell.cli.fit_record import as_record
 from jax_ell.cli.fit_text import as_text
 from jax_ell.cli.intervals import interval_record
-from jax_ell.cli.options import BOUNDS_FORM, FIT_FAMILIES, FIXED_FORM, parse_loss, parse_model
-from jax_ell.cli.outputs import check_outputs, check_suffix, write_outputs
+from jax_ell.cli.options import BOUNDS_FORM, FIT_FAMILIES, FIXED_FORM, check_seed, parse_loss, parse_model
+from jax_ell.cli.outputs import check_outputs, check_plot, check_suffix, deliver, plot_writer
 from jax_ell.cli.progress import progress
 from jax_ell.io.flagged import SUFFIXES, write_flagged
 from jax_ell.io.reader import read_column
 from jax_ell.plotting.densities import mark_flagged
-from jax_ell.plotting.files import figure_file, figure_suffixes, inline_svg
+from jax_ell.plotting.files import inline_svg
 
 
 def fit(
@@ -27,16 +27,16 @@ def fit(
     family: Annotated[
         str, Option(help=f"One of {', '.join(FIT_FAMILIES)}, or auto to compare the plausible ones.")
     ] = "normal",
-    components: Annotated[int | None, Option(help="How many components a normalmixture has.")] = None,
+    components: shared.Components = None,
     categories: Annotated[int | None, Option(help="How many categories a categorical has.")] = None,
-    bins: Annotated[int | None, Option(help="How many bins a histogram has.")] = None,
+    bins: shared.Bins = None,
     fixed: Annotated[list[str] | None, Option(help=f"Hold a parameter: {FIXED_FORM}.")] = None,
     bounds: Annotated[list[str] | None, Option(help=f"Bound a parameter: {BOUNDS_FORM}.")] = None,
     loss: shared.Loss = "tv",
     interval: shared.Interval = None,
     replicates: Annotated[int, Option(help="Bootstrap replicates, or 0 for no confidence intervals.")] = 200,
     level: Annotated[float, Option(help="The coverage of the confidence intervals.")] = 0.95,
-    seed: Annotated[int, Option(help="The seed of the bootstrap.")] = 0,
+    seed: shared.Seed = 0,
     bootstrap_rows: Annotated[
         int, Option(help="Bootstrap this many rows of a larger file, and rescale the confidence intervals.")
     ] = 10_000,
@@ -62,8 +62,7 @@ def fit(
     check_outputs(data, outputs)
     if flagged is not None:
         check_suffix("--flagged", flagged, SUFFIXES)
-    if plot is not None:
-        check_suffix("--plot", plot, figure_suffixes())
+    check_plot(data, plot)
 
     observed = read_column(data, column=column, missing=missing, decimal=decimal, header=header)
     x = observed.values
@@ -88,10 +87,6 @@ def fit(
         result.plot(x, ax=ax).set_xlabel(observed.name, parse_math=False)
         mark_flagged(ax, x[result.outliers])
 
-    def write_plot(path: Path) -> None:
-        with figure_file(path) as ax:
-            draw(ax)
-
     def write_report(path: Path) -> None:
         source = "standard input" if data == "-" else Path(data).name
         path.write_text(as_html(record, source, inline_svg(draw)), encoding="utf-8", errors="replace")
@@ -99,14 +94,10 @@ def fit(
     writers = {
         "--save": result.save,
         "--flagged": lambda path: write_flagged(path, observed, result.outliers, result.weights),
-        "--plot": write_plot,
+        "--plot": plot_writer(draw),
         "--report": write_report,
     }
-    # Files come first, since printing ends the process if a pipe has closed.
-    failures = write_outputs(outputs, writers)
-    print(json.dumps(record, indent=2, allow_nan=False) if as_json else as_text(record))
-    if failures:
-        raise OSError("; ".join(failures))
+    deliver(json.dumps(record, indent=2, allow_nan=False) if as_json else as_text(record), outputs, writers)
 
 
 def _check_bootstrap(replicates: int, level: float, seed: int, rows: int) -> None:
@@ -114,7 +105,6 @@ def _check_bootstrap(replicates: int, level: float, seed: int, rows: int) -> Non
         raise ValueError(f"--replicates must be at least 2, or 0 for no intervals, got {replicates}")
     if not 0 < level < 1:
         raise ValueError(f"--level must lie strictly between 0 and 1, such as 0.95, got {level:g}")
-    if not 0 <= seed < 2**32:
-        raise ValueError(f"--seed must be from 0 to {2**32 - 1}, got {seed}")
+    check_seed(seed)
     if rows < 100:
         raise ValueError(f"--bootstrap-rows must be at least 100, got {rows}")

@@ -10,10 +10,10 @@ _MOST_ROWS = 20
 
 
 def as_text(record: dict[str, Any]) -> str:
-    return "\n\n".join([facts_as_text(facts(record)), *map(_section, sections(record, _MOST_ROWS))])
+    return "\n\n".join([facts_as_text(facts(record)), *map(section_as_text, sections(record, _MOST_ROWS))])
 
 
-def _section(section: Section) -> str:
+def section_as_text(section: Section) -> str:
     widths = [max(map(len, column)) for column in zip(*section.table, strict=True)]
     rows = [
         "   ".join(

@@ -46,22 +46,53 @@ def parse_candidates(family: str, axes: list[str]) -> tuple[ell.Distribution, di
 
 
 def parse_model(
-    family: str, fixed: list[str], bounds: list[str], sizes: dict[str, int | None]
+    family: str, fixed: list[str], bounds: list[str], sizes: dict[str, int | None], auto: bool = True
 ) -> tuple[type[ell.Distribution] | None, dict[str, Any]]:
     """The family, which is None for "auto", and the keywords that describe the model to `ell.fit`."""
-    name = _family_name(family, ["auto", *FIT_FAMILIES])
+    name = _family_name(family, ["auto"] * auto + list(FIT_FAMILIES))
     for owner, (_, option) in SIZED_FAMILIES.items():
-        if sizes[option] is not None and name != owner:
+        if sizes.get(option) is not None and name != owner:
             raise ValueError(f"--{option} applies to --family {owner} only, not to {name}")
     if name == "normalmixture" and sizes["components"] is None:
         raise ValueError("normalmixture needs the number of its components, as in --components 2")
     if name == "auto" and (fixed or bounds):
         raise ValueError("--fixed and --bounds name the parameters of one family, so they need its --family")
-    return FIT_FAMILIES.get(name), {
-        "fixed": _by_parameter("--fixed", fixed, lambda text: _parse_list(text).squeeze(), FIXED_FORM),
-        "bounds": _by_parameter("--bounds", bounds, _parse_ends, BOUNDS_FORM),
-        **{option: size for option, size in sizes.items() if size is not None},
+    given = {option: size for option, size in sizes.items() if size is not None}
+    return FIT_FAMILIES.get(name), _constraints(fixed, bounds) | given
+
+
+def parse_nested(
+    family: str, fixed: list[str], bounds: list[str]
+) -> tuple[type[ell.Distribution], dict[str, Any]]:
+    """The family and the keywords for `ell.select_order`."""
+    families: dict[str, Any] = FAMILIES | {
+        "normalmixture": ell.Normal,
+        "exponentialfamily": ell.ExponentialFamily,
     }
+    return families[_family_name(family, families)], _constraints(fixed, bounds)
+
+
+def parse_partition(text: str | None) -> Any:
+    if text is None or text.isalpha():
+        return text
+    try:
+        match text.split(":"):
+            case ["quantile" | "tree" as kind, cells]:
+                return (ell.Quantiles if kind == "quantile" else ell.Tree)(int(cells))
+            case ["cubic", width]:
+                return ell.Cubic(_parse_list(width).squeeze())
+            case [edges] if "," in edges:
+                return _parse_list(edges.rstrip(","))
+        raise ValueError("that is not a partition")
+    except ValueError as error:
+        raise ValueError(
+            f"--partition {text}: {error}; write quantile:CELLS, tree:CELLS, cubic:WIDTH, or edges as 0,1,5"
+        ) from None
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**32:
+        raise ValueError(f"--seed must be from 0 to {2**32 - 1}, got {seed}")
 
 
 def parse_loss(name: str, interval: str | None) -> ell.Loss:
@@ -78,6 +109,13 @@ def parse_loss(name: str, interval: str | None) -> ell.Loss:
     if name.lower() not in NAMED:
         raise ValueError(f"unknown loss {name!r}: use one of {', '.join(NAMED)}, or another Lj such as l1.5")
     return as_loss(name)
+
+
+def _constraints(fixed: list[str], bounds: list[str]) -> dict[str, Any]:
+    return {
+        "fixed": _by_parameter("--fixed", fixed, lambda text: _parse_list(text).squeeze(), FIXED_FORM),
+        "bounds": _by_parameter("--bounds", bounds, _parse_ends, BOUNDS_FORM),
+    }
 
 
 def _family_name(family: str, known: Collection[str]) -> str:

@@ -1,10 +1,13 @@
 """The files that a command writes: checked before the work, and replaced only when complete."""
 
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from jax_ell.io.replacing import real_path, replace_file
+from jax_ell.plotting.files import figure_file, figure_suffixes
 
 
 def check_outputs(data: str, outputs: Mapping[str, Path]) -> None:
@@ -38,6 +41,36 @@ def write_outputs(outputs: Mapping[str, Path], writers: Mapping[str, Callable[[P
         except (ValueError, OSError) as error:
             failures.append(f"{option} {path} was not written: {error}")
     return failures
+
+
+def check_plot(data: str, plot: Path | None) -> None:
+    if plot is not None:
+        check_outputs(data, {"--plot": plot})
+        check_suffix("--plot", plot, figure_suffixes())
+
+
+def plot_writer(draw: Callable[[Any], object]) -> Callable[[Path], None]:
+    def write(path: Path) -> None:
+        with figure_file(path) as ax:
+            draw(ax)
+
+    return write
+
+
+def deliver(text: str, outputs: Mapping[str, Path], writers: Mapping[str, Callable[[Path], object]]) -> None:
+    # Files come first, since printing ends the process if a pipe has closed.
+    failures = write_outputs(outputs, writers)
+    print(text)
+    if failures:
+        raise OSError("; ".join(failures))
+
+
+def conclude(
+    record: dict[str, Any], text: str, as_json: bool, plot: Path | None, draw: Callable[[Any], object]
+) -> None:
+    """`deliver`, for a command whose only file is a plot."""
+    text = json.dumps(record, indent=2, allow_nan=False) if as_json else text
+    deliver(text, {} if plot is None else {"--plot": plot}, {"--plot": plot_writer(draw)})
 
 
 def _same_file(first: Path, second: Path) -> bool:

@@ -14,3 +14,9 @@ Decimal = Annotated[str | None, Option(help="The decimal mark, . or , where a fi
 Header = Annotated[bool | None, Option(help="Whether the file has a header, where that is ambiguous.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]
 Plot = Annotated[Path | None, Option(help="Draw the estimate over the data, to a .png, .pdf or .svg file.")]
+Columns = Annotated[
+    list[str] | None, Option(help="A name, or a position counted from 0. Repeat it for several dimensions.")
+]
+Components = Annotated[int | None, Option(help="How many components a normalmixture has.")]
+Bins = Annotated[int | None, Option(help="How many bins a histogram has.")]
+Seed = Annotated[int, Option(help="The seed of the resampling.")]

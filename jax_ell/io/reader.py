@@ -1,17 +1,18 @@
-"""Reading one column of numbers from a file or standard input."""
+"""Reading columns of numbers from a file or standard input."""
 
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jax_ell.io.binary import read_npy, read_parquet
-from jax_ell.io.column import Column, list_places
+from jax_ell.io.column import Column, RawColumn, list_places
 from jax_ell.io.delimited import read_delimited
 
-__all__ = ["Column", "read", "read_column"]
+__all__ = ["Column", "read", "read_column", "read_columns"]
 
 
 def read(
@@ -54,6 +55,17 @@ def read_column(
     header: bool | None = None,
 ) -> Column:
     """Like `read`, but return the column's name and what was left out instead of warning."""
+    return read_columns(path, [column], missing=missing, decimal=decimal, header=header)[0]
+
+
+def read_columns(
+    path: str | os.PathLike[str],
+    columns: Sequence[str | int | None],
+    *,
+    missing: str,
+    decimal: str | None,
+    header: bool | None,
+) -> list[Column]:
     if missing not in ("error", "omit"):
         raise ValueError(f"missing must be 'error' or 'omit', not {missing!r}")
     if decimal not in (None, ".", ","):
@@ -64,15 +76,20 @@ def read_column(
     source = os.fspath(path)
     try:
         content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-        if content.startswith(np.lib.format.MAGIC_PREFIX):
-            raw = read_npy(content, column)
-        # A text file may start with PAR1, as a name, but has no NUL bytes.
-        elif content.startswith(b"PAR1") and b"\0" in content:
-            raw = read_parquet(content, column, decimal)
-        else:
-            raw = read_delimited(content, column, decimal, header)
-        return raw.without_missing(omit=missing == "omit")
+        return [
+            _parse(content, column, decimal, header).without_missing(omit=missing == "omit")
+            for column in columns
+        ]
     except IsADirectoryError:
         raise ValueError(f"{source}: this is a folder, not a file") from None
     except ValueError as error:
         raise ValueError(f"{'standard input' if source == '-' else source}: {error}.") from None
+
+
+def _parse(content: bytes, column: str | int | None, decimal: str | None, header: bool | None) -> RawColumn:
+    if content.startswith(np.lib.format.MAGIC_PREFIX):
+        return read_npy(content, column)
+    # A text file may start with PAR1, as a name, but has no NUL bytes.
+    if content.startswith(b"PAR1") and b"\0" in content:
+        return read_parquet(content, column, decimal)
+    return read_delimited(content, column, decimal, header)
