@@ -19,9 +19,11 @@ lint: $(VENV)/.installed-lint
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.fit_speed
+	$(BIN)/python -m benchmarks.l1_speed
 
 accuracy: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.fit_accuracy
+	$(BIN)/python -m benchmarks.l1_accuracy
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -3,16 +3,13 @@
 Run `python -m benchmarks.fit_speed` from the root of the repository, on an otherwise idle machine.
 """
 
-import statistics
-import time
-
 import jax
 import numpy as np
 from scipy import stats
 
 import jax_ell as ell
 from benchmarks.families import FAMILIES
-from benchmarks.tables import CONFIG, header, in_new_process, row, seconds, time_command
+from benchmarks.tables import CONFIG, header, in_new_process, row, seconds, time_command, warm
 
 SIZES = CONFIG["fit"]
 
@@ -27,16 +24,6 @@ def sample(name, n, seed, share=0.1):
 def both(x, name="Normal"):
     case = FAMILIES[name]
     return ell.reweight(x, ell.fit(x, type(case.truth), **case.options))
-
-
-def warm(function, samples):
-    time.sleep(0.1)
-    times = []
-    for x in samples:
-        start = time.perf_counter()
-        function(x)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
 
 
 def time_family(name, n, share, count):

@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+NEWCOMB = ROOT / "jax_ell" / "data" / "newcomb.csv"
 CONFIG = tomllib.loads((ROOT / "configs" / "speed.toml").read_text())
 
 
@@ -21,6 +22,16 @@ def seconds(function, *arguments, **options):
     start = time.perf_counter()
     function(*arguments, **options)
     return time.perf_counter() - start
+
+
+def warm(function, samples):
+    time.sleep(0.1)
+    times = []
+    for x in samples:
+        start = time.perf_counter()
+        function(x)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
 
 
 def in_new_process(function, *arguments):
@@ -41,10 +52,9 @@ def header(*cells):
 
 def time_command(name, *options):
     """Whole-process seconds with an empty compilation cache, then with a full one."""
-    data = ROOT / "jax_ell" / "data" / "newcomb.csv"
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
-        command = [sys.executable, "-m", "jax_ell", name, data, *options]
+        command = [sys.executable, "-m", "jax_ell", name, NEWCOMB, *options]
         first, *later = (
             seconds(subprocess.run, command, env=environment, capture_output=True, check=True)
             for _ in range(4)

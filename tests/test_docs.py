@@ -5,10 +5,8 @@ import re
 import runpy
 from pathlib import Path
 
-import matplotlib
 import pytest
 
-matplotlib.use("Agg")
 ROOT = Path(__file__).parent.parent
 
 CLAIMS = {
