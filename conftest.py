@@ -11,18 +11,11 @@ from jax_ell.numerics import boundary
 
 # Most tests check formulas, family by family, and would spend nearly all their time in XLA's optimiser.
 # These modules run the very programs that users do, and with --optimised so do all the others.
-OPTIMISED = {
-    "test_golden",
-    "test_numerics",
-    "test_reweight",
-    "test_search",
-    "test_select",
-    "test_cli",
-    "test_cli_fit",
-}
-QUICK = {"xla_backend_optimization_level": 0}
-if jax.__version_info__ < (0, 11):
-    QUICK["xla_cpu_use_fusion_emitters"] = False
+AS_FOR_USERS = {"test_golden", "test_numerics", "test_reweight", "test_search", "test_select", "test_cli_fit"}
+# These run their programs often enough to repay some optimisation.
+SIMULATIONS = {"test_bootstrap", "test_goodness", "test_order"}
+LEVEL, EMITTERS = "xla_backend_optimization_level", "xla_cpu_use_fusion_emitters"
+QUICK = {LEVEL: 0} | ({EMITTERS: False} if jax.__version_info__ < (0, 11) else {})
 
 
 def pytest_addoption(parser):
@@ -38,10 +31,11 @@ def pytest_configure(config):
 
 @pytest.fixture(autouse=True, scope="module")
 def _compiler_options(request):
-    optimised = request.config.getoption("optimised") or request.path.stem in OPTIMISED
-    options = (
-        dict.fromkeys(QUICK, True) | boundary._CPU_OPTIONS if optimised else boundary._CPU_OPTIONS | QUICK
-    )
+    options = boundary._CPU_OPTIONS | QUICK
+    if request.config.getoption("optimised") or request.path.stem in AS_FOR_USERS:
+        options = dict.fromkeys(QUICK, True) | boundary._CPU_OPTIONS
+    elif request.path.stem in SIMULATIONS:
+        options[LEVEL] = boundary._CPU_OPTIONS[LEVEL]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(boundary, "_CPU_OPTIONS", options)
         yield

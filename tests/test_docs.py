@@ -21,6 +21,10 @@ CLAIMS = {
     "docs/fitting.md": lambda names: (
         len(names["good"]) == 90 and names["interval"].low.loc < 10 < names["interval"].high.loc
     ),
+    "docs/testing.md": lambda names: (
+        all(names[each].reject for each in ("test", "known", "streamed")) and not names["some"].reject
+    ),
+    "docs/order.md": lambda names: names["result"].order == 2 and names["best"].dist.scale == 1,
     "docs/guide.md": lambda names: 9.8 <= names["result"].dist.loc <= 10.3 and names["test"].choice == 0,
     "docs/distributions.md": lambda names: (names["table"].shape, names["draws"].shape) == ((2, 3), (100, 3)),
     "docs/extending.md": lambda names: abs(names["result"].dist.cdf(1.0) - 7 / 8) < 0.05,

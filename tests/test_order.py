@@ -132,6 +132,12 @@ def test_normal_mixtures_in_space(seed):
         assert len(result.plot(x * [1e-6, 1e6] + [0, 1e12]).lines) > order
 
 
+def test_rounded_data_in_space_have_one_component():
+    result = ell.select_order(np.random.default_rng(0).normal(0, 2, (1000, 2)).round())
+    assert (result.order, result.fits) == (1, True)
+    np.testing.assert_allclose(result.dist.std(), [2, 2], rtol=0.07)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -122,7 +122,7 @@ class Mixture(Distribution):
 
     @property
     def slow_cdf(self) -> bool:  # type: ignore[override]
-        return self.components.slow_cdf
+        return not self.components.has_fast_cdf
 
     @property
     def vetted(self) -> bool:  # type: ignore[override]

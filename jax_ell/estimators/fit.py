@@ -10,7 +10,7 @@ from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.description import as_family_model
 from jax_ell.distributions.model import Model
 from jax_ell.engine.continuous.estimate import estimate
-from jax_ell.engine.continuous.frame import MOST_AXES
+from jax_ell.engine.continuous.frame import within_limit
 from jax_ell.engine.problem import Fault, program, run
 from jax_ell.estimators.bootstrap import Interval, bootstrap_steps
 from jax_ell.estimators.figures import plot_densities
@@ -119,8 +119,8 @@ def fit(
     weights = None if weights is None else as_vector(weights, "weights").copy()
     sample = as_sample(x, weights, nan_policy)
     model = as_family_model(family, fixed, bounds, sample, structure)
-    if model.size > MOST_AXES and not model.template.saturated:
-        raise ValueError(f"the model has {model.size} free parameters; the limit is {MOST_AXES}")
+    if not model.template.saturated:
+        within_limit(model)
     if optimizer is not None and not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise ValueError(f"optimizer must be an optax optimiser such as optax.adam(0.1), got {optimizer!r}")
     smoothing = None if smoothing is None else positive_constant("fit", "smoothing", smoothing)

@@ -17,6 +17,12 @@ _PROBE = 0.3
 _LONGEST = 1.5
 
 
+def within_limit(model: Model) -> Model:
+    if model.size > MOST_AXES:
+        raise ValueError(f"the model has {model.size} free parameters; the limit is {MOST_AXES}")
+    return model
+
+
 def log_densities(model: Model, points: Array, x: Array) -> Array:
     """The log-density at each x for each point of the model: −∞ for a point that is not a distribution."""
 

@@ -35,10 +35,17 @@ class Points(NamedTuple):
 
     def thinned(self, size: int, random: np.random.Generator) -> "Points":
         """At most `size` rows, chosen at random."""
-        if len(self.values) <= size:
-            return self
-        chosen = np.searchsorted(np.cumsum(self.counts), random.choice(self.total, size, False), "right")
-        return self.where(chosen)._replace(counts=np.ones(size, np.int64))
+        return self if len(self.values) <= size else self.drawn(size, random)
+
+    def drawn(self, size: int, random: np.random.Generator) -> "Points":
+        """At most `size` observations in a random order, each in a row of its own."""
+        ranks = random.choice(self.total, min(size, self.total), replace=False)
+        chosen = (
+            ranks
+            if self.total == len(self.counts)
+            else np.searchsorted(np.cumsum(self.counts), ranks, "right")
+        )
+        return self.where(chosen)._replace(counts=np.ones(len(ranks), np.int64))
 
     def standard_units(self) -> tuple[np.ndarray, np.ndarray]:
         """Each coordinate's median and interquartile range."""

@@ -10,10 +10,11 @@ from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.description import as_family_model
 from jax_ell.distributions.exponential_family import ExponentialFamily
 from jax_ell.distributions.mixture import Mixture, NormalMixture
+from jax_ell.distributions.model import Model
 from jax_ell.distributions.multivariate import MultivariateNormal
 from jax_ell.distributions.parameters import whole_option
 from jax_ell.distributions.real_line import Normal
-from jax_ell.engine.continuous.frame import MOST_AXES
+from jax_ell.engine.continuous.frame import within_limit
 from jax_ell.estimators.figures import plot_densities, plot_ellipses
 from jax_ell.estimators.result import Result, non_negative_option
 from jax_ell.l1.cells.points import Points, as_points, as_rows, axis_names
@@ -198,27 +199,23 @@ def _most(family: Any, max_order: int | None) -> int:
 
 def _ladder(family: Any, most: int, options: dict[str, Any], points: Points) -> list[Rung]:
     """The rung of each order."""
+    mixed = isinstance(family, type | Distribution) and family is not ExponentialFamily
+    # A component takes no outline from the whole sample, which is costly to arrange.
+    sample = None if mixed else as_sample(points.values[:, 0], points.counts)
 
-    def model(family: Any, options: dict[str, Any]) -> Any:
-        options = dict(options)
-        # A family without an outline reads nothing from the sample, which is costly to arrange.
-        plain = (
-            getattr(getattr(family, "outline", None), "__func__", None)
-            is vars(Distribution)["outline"].__func__
+    def model(family: Any, options: dict[str, Any]) -> Model:
+        structure = {name: value for name, value in options.items() if name not in ("fixed", "bounds")}
+        return within_limit(
+            as_family_model(family, options.get("fixed"), options.get("bounds"), sample, structure)
         )
-        sample = None if plain else as_sample(points.values[:, 0], points.counts)
-        found = as_family_model(
-            family, options.pop("fixed", None), options.pop("bounds", None), sample, options
-        )
-        if found.size > MOST_AXES:
-            raise ValueError(f"a family has {found.size} free parameters; the limit is {MOST_AXES}")
-        return found
 
     if family is ExponentialFamily:
         return [Terms(model(family, options | {"order": most}))] * most
     if family is Mixture:
         raise ValueError("name the family of the components, as in select_order(x, ell.Gamma)")
-    if isinstance(family, type | Distribution):
+    if mixed:
+        if getattr(family, "saturated", False):
+            raise ValueError("a mixture of this family is again one member of it, and so has no order")
         family = Normal if family is NormalMixture or family is MultivariateNormal else family
         return [Components(model(family, options), most)] * most
     if not (_is_list(family) or callable(family)):

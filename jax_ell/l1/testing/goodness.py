@@ -7,18 +7,18 @@ import numpy as np
 from jax_ell.distributions.adapter import adapt
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.multivariate import MultivariateNormal
-from jax_ell.engine.continuous.frame import MOST_AXES
+from jax_ell.engine.continuous.frame import within_limit
 from jax_ell.estimators.fit import fit
 from jax_ell.l1.cells.counts import CellCounts, tally
 from jax_ell.l1.cells.partitions import Labels, Partition
 from jax_ell.l1.cells.points import Points, as_points, as_rows, axis_names
+from jax_ell.l1.cells.rounding import Rounding
 from jax_ell.l1.cells.schemes import Need, as_scheme
 from jax_ell.l1.testing.draws import as_seed, generator
 from jax_ell.l1.testing.law import Law, compare_with_law, counts_on, law_on, place_on_law
 from jax_ell.l1.testing.normality import compare_with_normals
 from jax_ell.l1.testing.refits import compare_with_family
 from jax_ell.l1.testing.result import Finding, L1Test, concluded
-from jax_ell.l1.testing.rounding import Rounding
 from jax_ell.l1.testing.rules import Rule
 from jax_ell.l1.testing.splits import compare_counts
 from jax_ell.l1.testing.two_sample import compare_points, own_partition, with_extent
@@ -200,8 +200,7 @@ def _of_family(
         if isinstance(scheme, Labels):
             raise ValueError("with a family, partition must be a name, a number of cells or edges")
         robust = fit(points.values[:, 0], family, weights=points.counts, **model)
-        if robust.model.size > MOST_AXES:
-            raise ValueError(f"the model has {robust.model.size} free parameters; the limit is {MOST_AXES}")
+        within_limit(robust.model)
         finding, dist = compare_with_family(points, robust, scheme or as_scheme(None), rule, random)
         finding = with_extent(finding, points)
     return concluded(lambda: finding, (), rule, axis_names(x, points.dimension), dist)

@@ -8,8 +8,8 @@ import numpy as np
 
 from jax_ell.distributions.multivariate import MultivariateNormal, check_full_rank
 from jax_ell.l1.cells.points import Points, as_points
+from jax_ell.l1.cells.rounding import blurred
 from jax_ell.l1.testing.result import Finding
-from jax_ell.l1.testing.rounding import Rounding
 from jax_ell.l1.testing.rules import Rule
 from jax_ell.l1.testing.views import MOST_ROWS, compare_views
 
@@ -17,13 +17,13 @@ from jax_ell.l1.testing.views import MOST_ROWS, compare_views
 def compare_with_normals(
     points: Points, rule: Rule, random: np.random.Generator
 ) -> tuple[Finding, MultivariateNormal]:
-    dimension = points.dimension
-    values = random.permutation(np.repeat(*points.thinned(MOST_ROWS // 4, random)[:2], axis=0))
-    check_full_rank(values, dimension + 2)
-    # Whitening would turn a grid of rounded values into stripes.
-    steps = [Rounding.of(points.line(axis)).step for axis in range(dimension)]
-    dist = MultivariateNormal(values.mean(0), np.cov(values.T, bias=True).reshape(dimension, dimension))
-    values += steps * random.uniform(-0.5, 0.5, values.shape)
+    dimension, points = points.dimension, points.drawn(MOST_ROWS // 4, random)
+    check_full_rank(points.values, dimension + 2)
+    cov = np.cov(points.values.T, bias=True).reshape(dimension, dimension)
+    dist, values = (
+        MultivariateNormal(points.values.mean(0), cov),
+        blurred(points, points.total, random).values,
+    )
     blocks = max(len(values) // max(256, 16 * dimension, len(values) // 1024), 1)
     size = len(values) // blocks
     simulated = random.normal(size=(max(min(rule.count(999), 999) // blocks, 256, blocks), size, dimension))

@@ -19,6 +19,7 @@ from jax_ell.estimators.fit import Fit
 from jax_ell.l1.cells.counts import nest, sums_by_level
 from jax_ell.l1.cells.partitions import Partition
 from jax_ell.l1.cells.points import Points
+from jax_ell.l1.cells.rounding import Rounding
 from jax_ell.l1.cells.schemes import Need, Quantiles, Scheme, Tree
 from jax_ell.l1.testing.law import (
     cell_shares,
@@ -31,7 +32,6 @@ from jax_ell.l1.testing.law import (
     quantile_cuts,
 )
 from jax_ell.l1.testing.result import Finding
-from jax_ell.l1.testing.rounding import Rounding
 from jax_ell.l1.testing.rules import Rule
 from jax_ell.numerics.batching import pad, power_of_two
 from jax_ell.numerics.boundary import Array

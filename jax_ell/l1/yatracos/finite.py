@@ -13,6 +13,7 @@ from jax_ell.engine.search import Minimax, one_sided_minimax
 from jax_ell.l1.yatracos.sets import ForSets, Intervals, Table, find_intervals, set_count
 from jax_ell.numerics.batching import in_chunks, take
 from jax_ell.numerics.boundary import Array, compiled
+from jax_ell.numerics.derivatives import without_derivative
 from jax_ell.numerics.floats import tie_rounded
 from jax_ell.numerics.sample import Sample
 from jax_ell.numerics.status import Status
@@ -53,6 +54,7 @@ def best_of_masses(masses: Array, observed: Array) -> Minimax:
 def _on_line(
     model: Distribution, sample: Sample, count: Array, spare: int, capacity: int
 ) -> tuple[tuple[Minimax, Array], Fault]:
+    model, sample = without_derivative((model, sample), "minimum_distance")
     problem = pose(model, ForSets(), sample, spare)
     step = min(problem.pairs_a_step, 256)
     sets = find_intervals(problem.candidates, sample, capacity, step)

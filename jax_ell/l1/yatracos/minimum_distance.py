@@ -10,7 +10,7 @@ import numpy as np
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.description import as_family_model
 from jax_ell.distributions.union import as_model, plain_family
-from jax_ell.engine.continuous.frame import MOST_AXES
+from jax_ell.engine.continuous.frame import within_limit
 from jax_ell.engine.problem import Fault, run
 from jax_ell.estimators.figures import plot_densities, plot_ellipses
 from jax_ell.estimators.result import Result
@@ -90,9 +90,7 @@ def minimum_distance(
     """
     if isinstance(candidates_or_family, type):
         sample = as_sample(x, weights, nan_policy)
-        family = as_family_model(candidates_or_family, fixed, bounds, sample, structure)
-        if family.size > MOST_AXES:
-            raise ValueError(f"the model has {family.size} free parameters; the limit is {MOST_AXES}")
+        family = within_limit(as_family_model(candidates_or_family, fixed, bounds, sample, structure))
         *found, status = _with_room(over_family, family, family.template, GENERATORS, sample)
         dist, criterion, pair = _voided(status, found)
         return MinimumDistance(dist, criterion, np.int32(-1), (pair[0], pair[1]), sample.total, status)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jax_ell.l1.cells.points import Line
+from jax_ell.l1.cells.points import Line, Points
 
 
 class Rounding(NamedTuple):
@@ -15,7 +15,7 @@ class Rounding(NamedTuple):
 
     @staticmethod
     def of(line: Line) -> "Rounding":
-        """Tied data with five values or more are taken as rounded, to half their interquartile range at most."""
+        """Tied data of five values or more may be rounded, to half their interquartile range at most."""
         if not 5 <= len(line.values) < line.total:
             return Rounding()
         (origin, spread), step = line.standard_units(), np.diff(line.values).min()
@@ -35,3 +35,12 @@ class Rounding(NamedTuple):
 
     def described(self, name: str) -> str:
         return f"{name}, for values rounded to {self.step:.6g}" if self.step else name
+
+
+def blurred(points: Points, size: int, random: np.random.Generator) -> Points:
+    """At most `size` of the points. Rounded coordinates get normal noise, just enough to hide their grid."""
+    steps = np.array([Rounding.of(points.line(axis)).step for axis in range(points.dimension)])
+    if not steps.any():
+        return points.thinned(size, random)
+    some = points.drawn(size, random)
+    return some._replace(values=some.values + 0.6 * steps * random.normal(size=some.values.shape))
