@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -23,6 +24,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # Tracing makes millions of objects, and by default Python would search them all for cycles many times.
+    gc.set_threshold(200_000, 20, 20)
     pyplot.switch_backend("Agg")
     if not config.getoption("optimised"):
         flags = (f"--{name}={str(value).lower()}" for name, value in QUICK.items())

@@ -33,14 +33,15 @@ def test_the_published_rule_is_as_published():
     assert result.threshold == pytest.approx(np.abs(first - second).sum())
     assert result.order == 1 + np.argmax(result.distances <= result.threshold) == 2
 
-    def distance(weight, *parameters):
-        cdf = [weight, 1 - weight] @ stats.norm.cdf(edges, *np.reshape(parameters, (2, 2, 1)))
-        return np.abs(np.diff(cdf) - np.histogram(x, edges)[0] / len(x)).sum()
+    def residuals(point):
+        locs, scales = np.reshape(point[1:], (2, 2, 1))
+        cdf = [point[0], 1 - point[0]] @ stats.norm.cdf(edges, locs, np.abs(scales))
+        return np.diff(cdf) - np.histogram(x, edges)[0] / len(x)
 
     point = [0.6, 0, 6, 1, 1]
-    for method in ["Powell", "Nelder-Mead"] * 3:
-        point = optimize.minimize(lambda p: distance(*p), point, method=method).x
-    assert result.distances[1] == pytest.approx(distance(*point), rel=0.02)
+    for softness in 1e-3, 1e-4, 1e-5, 1e-6:
+        point = optimize.least_squares(residuals, point, loss="soft_l1", f_scale=softness).x
+    assert result.distances[1] == pytest.approx(np.abs(residuals(point)).sum(), rel=0.02)
     assert ell.select_order(np.sort(TWO), rule="split").order == 2
 
 
