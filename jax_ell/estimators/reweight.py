@@ -87,6 +87,8 @@ def reweight(x: Any, result: Fit, *, weights: Any = None, nan_policy: str | None
     if dist.discrete:
         shares = shares * (x == xp.round(x))
     present = ~xp.isnan(x)
+    outliers = (shares < 0.5) & present
+    shares *= present if weights is None else present * weights
     changed = {
         "dist": dist,
         "n": sample.total,
@@ -97,8 +99,8 @@ def reweight(x: Any, result: Fit, *, weights: Any = None, nan_policy: str | None
     return Reweighted(
         **{field.name: getattr(raw, field.name) for field in dataclasses.fields(raw)} | changed,
         raw=raw,
-        weights=shares * (present if weights is None else present * weights),
-        outliers=(shares < 0.5) & present,
+        weights=shares,
+        outliers=outliers,
         contamination=retained.contamination,
     )
 

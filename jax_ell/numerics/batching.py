@@ -17,8 +17,10 @@ def power_of_two(size: int) -> int:
 
 
 def bucket(size: int, smallest: int) -> int:
-    """The least of 2ᵏ and 1.5·2ᵏ that holds `size`."""
+    """The least of 2ᵏ and 1.5·2ᵏ that holds `size`. Beyond 2²², where padding costs most, steps are finer."""
     power = power_of_two(max(size, smallest))
+    if size > 2**22:
+        return size + -size % (power // 16)
     return power * 3 // 4 if power * 3 // 4 >= max(size, smallest) else power
 
 

@@ -192,7 +192,7 @@ def _distinct(x: np.ndarray, weights: np.ndarray | None) -> Sample:
     # Inside a float32 trace, values that are about to round together must merge here.
     x = x if is_eager() else x.astype(jnp.result_type(float))
     if weights is None:
-        values, totals = np.sort(x), np.ones(len(x))
+        values, totals = np.sort(x), np.broadcast_to(1.0, len(x))
     else:
         order = np.argsort(x)
         values, totals = x[order], weights[kept][order]
