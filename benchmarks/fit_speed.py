@@ -43,7 +43,7 @@ def time_batch(count, n):
 
 
 def time_large(n):
-    first, *samples = (sample("Normal", n, seed) for seed in range(4))
+    first, *samples = (sample("Normal", n, seed) for seed in range(10))
     both(first)
     return warm(lambda x: ell.fit(x, ell.Normal), samples), warm(both, samples)
 

@@ -17,6 +17,7 @@ CLAIMS = {
         )
         and abs(names["clean"].dist.scale - 1) < 0.05
         and names["clean"].outliers[950:].all()
+        and (names["test"].reject, names["components"]) == (True, 1)
     ),
     "docs/fitting.md": lambda names: (
         len(names["good"]) == 90 and names["interval"].low.loc < 10 < names["interval"].high.loc
