@@ -136,6 +136,7 @@ def test_several_dimensions():
         (lambda: ell.minimum_distance([], ell.Normal), "x is empty"),
         (lambda: ell.minimum_distance([1], []), "candidates is empty"),
         (lambda: ell.minimum_distance([1], scattered_normals(10**5, 0)), "too large to store"),
+        (lambda: ell.minimum_distance([1], ell.Poisson([1, 1e9])), "more than 2²² integers"),
         (lambda: ell.minimum_distance([1], ell.Normal(0, 1), fixed={"loc": 0}), "need a family"),
         (lambda: ell.minimum_distance([1], ell.MultivariateNormal([0, 0], np.eye(2))), "x has dimension 1"),
     ],

@@ -8,6 +8,7 @@ import numpy as np
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.candidate import Candidate
+from jax_ell.distributions.preparation import MOST_ATOMS
 from jax_ell.engine.problem import Fault, pose
 from jax_ell.engine.search import Minimax, one_sided_minimax
 from jax_ell.l1.yatracos.sets import ForSets, Intervals, Table, find_intervals, set_count
@@ -57,11 +58,17 @@ def _on_line(
     model, sample = without_derivative((model, sample), "minimum_distance")
     problem = pose(model, ForSets(), sample, spare)
     step = min(problem.pairs_a_step, 256)
-    sets = find_intervals(problem.candidates, sample, capacity, step)
-    fault = problem.fault.unless(sets.changes.max() <= capacity, Status.MANY_CROSSINGS)
-    found = search_intervals(
-        problem.candidates, sets, count * (fault.status == Status.OK), set_count(count), step
-    )
+    candidates, fault, layout = problem.candidates, problem.fault, problem.candidates.layout
+    if model.discrete:
+        # Each pair is followed over the atoms of all the candidates together.
+        narrow = layout.last.max() - layout.first.min() <= MOST_ATOMS
+        candidates = candidates.with_layout(
+            layout._replace(last=jnp.where(narrow, layout.last, layout.first.min()))
+        )
+        fault = fault.unless(narrow, Status.TOO_WIDE)
+    sets = find_intervals(candidates, sample, capacity, step)
+    fault = fault.unless(sets.changes.max() <= capacity, Status.MANY_CROSSINGS)
+    found = search_intervals(candidates, sets, count * (fault.status == Status.OK), set_count(count), step)
     fault = fault.unless(found.sound, Status.NAN_STATISTIC)
     return (found, fault.status), fault
 
