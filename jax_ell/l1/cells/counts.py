@@ -151,6 +151,11 @@ def sums_by_level(counts: np.ndarray, levels: list[Level]) -> Iterator[np.ndarra
         yield counts
 
 
+def gaps_by_level(excess: np.ndarray, levels: list[Level]) -> np.ndarray:
+    """Σ |excess| over the cells, with a last axis for the resolutions."""
+    return np.stack([np.abs(sums).sum(-1) for sums in sums_by_level(excess, levels)], -1)
+
+
 def distinct_rows(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique(keys, axis=0, return_inverse=True)`, which is some twenty times slower."""
     index = np.zeros(len(keys), np.int64)

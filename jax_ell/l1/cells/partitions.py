@@ -6,9 +6,19 @@ from typing import Any, ClassVar
 import equinox as eqx
 import numpy as np
 
-from jax_ell.numerics.boundary import as_floats
+from jax_ell.numerics.boundary import Array, array_module, as_floats
 
 Bounds = tuple[np.ndarray, np.ndarray]
+
+
+def open_ended(edges: np.ndarray) -> np.ndarray:
+    """Inner edges, with those of the two unbounded cells."""
+    return np.concatenate([[-np.inf], edges, [np.inf]])
+
+
+def last_before(edges: Array, discrete: bool) -> Array:
+    """Where a CDF gives the probability of being less than each edge."""
+    return array_module(edges).ceil(edges) - 1 if discrete else edges
 
 
 class Partition(eqx.Module):
@@ -57,7 +67,7 @@ class Boxes(Partition):
         )
 
     def bounds(self, keys: np.ndarray, steps: int) -> Bounds:
-        ends = [np.concatenate([[-np.inf], edges, [np.inf]]) for edges in self.edges]
+        ends = [open_ended(edges) for edges in self.edges]
         low, high = (
             np.stack([e[(k + side) << steps] for e, k in zip(ends, keys.T, strict=True)], 1)
             for side in (0, 1)

@@ -10,10 +10,10 @@ import numpy as np
 from jax_ell.distributions.preparation import prepare_cdf
 from jax_ell.engine.problem import Fault, program, run
 from jax_ell.l1.cells.cuts import quantile_edges
+from jax_ell.l1.cells.partitions import last_before, open_ended
 from jax_ell.l1.cells.points import Line
 from jax_ell.l1.order.descent import Nearest, Target, nearest, perturbations
 from jax_ell.l1.order.ladders import Rung
-from jax_ell.l1.testing.law import last_before
 from jax_ell.l1.yatracos.finite import best_of_masses
 from jax_ell.numerics.batching import bucket, pad
 from jax_ell.numerics.boundary import Array
@@ -63,7 +63,7 @@ def climb(
 
 def finish(rung: Rung, order: int, fitted: Fitted, line: Line) -> tuple[Any, float]:
     """The minimum distance estimate among a fit and its perturbations, on fine cells, with its Δ."""
-    edges = pad(np.concatenate([[-np.inf], quantile_edges(line, _FINE_CELLS), [np.inf]]), _FINE_CELLS + 1)
+    edges = pad(open_ended(quantile_edges(line, _FINE_CELLS)), _FINE_CELLS + 1)
     ends = last_before(edges, rung.model.template.discrete)
     dist, criterion = run(_finish, rung, np.int32(order), fitted, ends, line.counts(edges).astype(float))
     return rung.trimmed(dist, order, fitted.ranges[:, 1]), criterion

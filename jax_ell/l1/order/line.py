@@ -6,6 +6,7 @@ import numpy as np
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.l1.cells.cuts import quantile_edges
+from jax_ell.l1.cells.partitions import open_ended
 from jax_ell.l1.cells.points import Line, Points
 from jax_ell.l1.order.climbing import Fitted, climb, finish
 from jax_ell.l1.order.ladders import Rung
@@ -50,7 +51,7 @@ def published_order(ladder: list[Rung], points: Points, split: Split) -> Choice:
     cubes, keys, _, threshold = split.on(points, MOST_CUBES)
     line = _possible(points, ladder[0].model.template.discrete)
     # A run of empty cubes adds the same to the distance as one cell would.
-    edges = np.unique(np.concatenate([[-np.inf], np.ravel(cubes.bounds(keys, 0)), [np.inf]]))
+    edges = np.unique(open_ended(np.ravel(cubes.bounds(keys, 0))))
     # Values that the family cannot produce are in no cell.
     share = line.total / points.total
     fits = climb(ladder, line, edges, 1 / share)
@@ -81,7 +82,7 @@ def _possible(points: Points, discrete: bool) -> Line:
 
 def _hull(ladder: list[Rung], line: Line, trimmed: float) -> tuple[float, float]:
     """The range of the first mixture that explains all but the share `trimmed` of the data."""
-    edges = np.concatenate([[-np.inf], quantile_edges(line, 32), [np.inf]])
+    edges = open_ended(quantile_edges(line, 32))
     noise = mean_split_distance(line.counts(edges))
     for fit in climb(ladder, line, edges, 1 - trimmed):
         heavy = fit.ranges[fit.weights >= min(trimmed, fit.weights.max())]

@@ -9,6 +9,7 @@ import numpy as np
 
 from jax_ell.distributions.real_line import normal_cdf
 from jax_ell.l1.cells.cuts import quantile_edges
+from jax_ell.l1.cells.partitions import open_ended
 from jax_ell.l1.cells.points import Line, Points
 from jax_ell.l1.order.trimmed_em import Normals
 from jax_ell.l1.yatracos.finite import best_of_masses
@@ -38,7 +39,7 @@ def place_slabs(points: Points, directions: np.ndarray, cells: int) -> tuple[np.
     for direction in directions:
         x = points.values @ direction
         inner = quantile_edges(Line.of(x, points.counts), cells)
-        edges.append(pad(np.concatenate([[-np.inf], inner, [np.inf]]), SLABS + 1))
+        edges.append(pad(open_ended(inner), SLABS + 1))
         index.append(np.searchsorted(inner, x, "right").astype(np.int8))
     return np.array(edges), np.array(index)
 

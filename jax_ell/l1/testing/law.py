@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.l1.cells.counts import nest, sums_by_level
-from jax_ell.l1.cells.partitions import Boxes, Cubes, Partition
+from jax_ell.l1.cells.counts import gaps_by_level, nest, sums_by_level
+from jax_ell.l1.cells.partitions import Boxes, Cubes, Partition, last_before, open_ended
 from jax_ell.l1.cells.points import Points
 from jax_ell.l1.cells.schemes import Cubic, Need, Scheme, check_dimension
 from jax_ell.l1.testing.draws import in_batches
@@ -58,17 +58,12 @@ def law_on(dist: Distribution, edges: Array) -> Law:
     return Law(edges, below, xp.asarray(dist.support(), float))
 
 
-def last_before(edges: Array, discrete: bool) -> Array:
-    """Where a CDF gives the probability of being less than each edge."""
-    return array_module(edges).ceil(edges) - 1 if discrete else edges
-
-
 def counts_on(points: Points, edges: np.ndarray, possible: np.ndarray) -> np.ndarray:
     """The count in each cell, and last that of the values which are not `possible`."""
     counts = np.zeros(len(edges) + 1, np.int64)
     if possible.any():
         inside = points if possible.all() else points.where(possible)
-        counts = inside.line().counts(np.concatenate([[-np.inf], edges, [np.inf]]))
+        counts = inside.line().counts(open_ended(edges))
     return np.append(counts, points.total - counts.sum())
 
 
@@ -86,7 +81,7 @@ def compare_with_law(
     _, nested = nest(np.arange(len(shares))[:, None], levels)
 
     def gaps(rows: np.ndarray) -> np.ndarray:
-        return np.stack([np.abs(sums).sum(-1) for sums in sums_by_level(rows - expected, nested)], -1)
+        return gaps_by_level(rows - expected, nested)
 
     observed = gaps(counts[None, :-1]) + stray
     by_level = list(sums_by_level(np.stack([counts[:-1], n * shares]), nested))
@@ -118,7 +113,7 @@ def exactly_summable(expected: np.ndarray) -> np.ndarray:
 
 def line_cells(name: str, edges: np.ndarray, counts: np.ndarray, stray: int) -> Cells:
     """`counts` are the observed and the expected. Impossible values get a last cell whose bounds are NaN."""
-    ends = np.concatenate([[-np.inf], edges, [np.inf]])
+    ends = open_ended(edges)
     low, high = np.append(ends[:-1], np.nan), np.append(ends[1:], np.nan)
     observed, expected = np.append(counts[0], stray).astype(np.int64), np.append(counts[1], 0.0)
     shown = (observed > 0) | (expected > 0)

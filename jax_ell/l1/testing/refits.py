@@ -16,8 +16,8 @@ from jax_ell.engine.continuous.start import node_count
 from jax_ell.engine.likelihood import negative_log_likelihood
 from jax_ell.engine.problem import Fault, program, run
 from jax_ell.estimators.fit import Fit
-from jax_ell.l1.cells.counts import nest, sums_by_level
-from jax_ell.l1.cells.partitions import Partition
+from jax_ell.l1.cells.counts import gaps_by_level, nest, sums_by_level
+from jax_ell.l1.cells.partitions import Partition, last_before
 from jax_ell.l1.cells.points import Points
 from jax_ell.l1.cells.rounding import Rounding
 from jax_ell.l1.cells.schemes import Need, Quantiles, Scheme, Tree
@@ -25,7 +25,6 @@ from jax_ell.l1.testing.law import (
     cell_shares,
     counts_on,
     exactly_summable,
-    last_before,
     law_on,
     line_cells,
     place_on_law,
@@ -80,9 +79,7 @@ def compare_with_family(
     counts = np.diff(np.take_along_axis(running, chosen, 1), prepend=0, append=running[:, -1:])
     expected = n * cell_shares(np.take_along_axis(below, chosen, 1))
     _, nested = nest(np.arange(len(edges) + 1)[:, None], levels)
-    gaps = np.stack(
-        [np.abs(sums).sum(-1) for sums in sums_by_level(counts - exactly_summable(expected), nested)], 1
-    )
+    gaps = gaps_by_level(counts - exactly_summable(expected), nested)
     gaps[0] += stray
     decision = rule.by_ranks(gaps / n)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jax_ell.l1.cells.counts import CellCounts, aligned, nest, sums_by_level
+from jax_ell.l1.cells.counts import CellCounts, aligned, gaps_by_level, nest, sums_by_level
 from jax_ell.l1.cells.partitions import Partition
 from jax_ell.l1.testing.draws import in_batches, random_splits
 from jax_ell.l1.testing.result import Cells, Finding
@@ -23,7 +23,7 @@ class Contrast:
     def gaps(self, rows: np.ndarray) -> np.ndarray:
         """n₁n₂·T for each row of the first sample's counts. These are whole numbers, so ties stay ties."""
         excess = rows * float(self.first + self.second) - self.pooled * float(self.first)
-        return np.stack([np.abs(sums).sum(-1) for sums in sums_by_level(excess, self.levels)], -1)
+        return gaps_by_level(excess, self.levels)
 
     def distances(self, gaps: Array) -> Array:
         return gaps / (self.first * self.second)

@@ -70,13 +70,11 @@ def two_sample_test(
     return concluded(find, (first, second, *weights, as_seed(key)), rule, axis_names(x, first.shape[1]), None)
 
 
-def compare_points(
-    x: Points, y: Points, rule: Rule, scheme: Any, random: np.random.Generator, block: int = 0
-) -> Finding:
+def compare_points(x: Points, y: Points, rule: Rule, scheme: Any, random: np.random.Generator) -> Finding:
     """The cells depend on the pooled points alone, which keeps the permutation test exact."""
     pool = pooled(x, y)
     if scheme is None and rule.resampling and x.dimension > 1:
-        return with_extent(compare_views(x, y, rule, random, block), pool)
+        return with_extent(compare_views(x, y, rule, random), pool)
     need = Need(rule.resampling, effective_size(x.total, y.total))
     scheme = scheme or (Tree() if rule.resampling or x.dimension > 1 else as_scheme("quantile"))
     cells = placed(scheme, pool if x.dimension == 1 else pool.thinned(2**17, random), need)
