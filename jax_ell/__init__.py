@@ -6,6 +6,7 @@ from jax_ell.distributions.discrete import Binomial, Categorical, NegativeBinomi
 from jax_ell.distributions.exponential_family import ExponentialFamily
 from jax_ell.distributions.grid import grid
 from jax_ell.distributions.half_line import Exponential, Gamma, LogNormal, Maxwell, Rayleigh, Weibull
+from jax_ell.distributions.independent import Independent
 from jax_ell.distributions.interval import Beta, Histogram, Power, Uniform
 from jax_ell.distributions.mixture import Mixture, NormalMixture
 from jax_ell.distributions.multivariate import MultivariateNormal
@@ -21,14 +22,20 @@ from jax_ell.distributions.parameters import (
     simplex,
 )
 from jax_ell.distributions.real_line import Cauchy, Cusp, Laplace, Normal, StudentT
-from jax_ell.distributions.shifted import Shifted
+from jax_ell.distributions.shifted import Scaled, Shifted
 from jax_ell.estimators.bootstrap import Interval, bootstrap
 from jax_ell.estimators.check import LossCheck, check_loss
 from jax_ell.estimators.compare import Comparison, compare
-from jax_ell.estimators.fit import Fit, fit
+from jax_ell.estimators.fit import fit
+from jax_ell.estimators.fits.function import ModelFit, ReweightedModelFit
+from jax_ell.estimators.fits.line import Fit
+from jax_ell.estimators.fits.line_reweighted import Reweighted
+from jax_ell.estimators.fits.multivariate import MultivariateFit, ReweightedMultivariateFit
 from jax_ell.estimators.matrices import criterion, distance, pairwise
+from jax_ell.estimators.regress import regress
+from jax_ell.estimators.regression import Regression, ReweightedRegression
 from jax_ell.estimators.result import load
-from jax_ell.estimators.reweight import Reweighted, reweight
+from jax_ell.estimators.reweight import reweight
 from jax_ell.estimators.select import Selection, select
 from jax_ell.io.reader import read
 from jax_ell.l1.cells.counts import CellCounts, count_cells, partition
@@ -70,6 +77,7 @@ __all__ = [
     "Gamma",
     "Hellinger",
     "Histogram",
+    "Independent",
     "Interval",
     "L1Test",
     "Laplace",
@@ -80,6 +88,8 @@ __all__ = [
     "Maxwell",
     "MinimumDistance",
     "Mixture",
+    "ModelFit",
+    "MultivariateFit",
     "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
@@ -89,8 +99,13 @@ __all__ = [
     "Power",
     "Quantiles",
     "Rayleigh",
+    "Regression",
     "Reweighted",
+    "ReweightedModelFit",
+    "ReweightedMultivariateFit",
+    "ReweightedRegression",
     "Rho",
+    "Scaled",
     "Selection",
     "Shifted",
     "Status",
@@ -124,6 +139,7 @@ __all__ = [
     "probability",
     "read",
     "real",
+    "regress",
     "reweight",
     "select",
     "select_order",

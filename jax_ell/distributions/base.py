@@ -185,6 +185,11 @@ class Distribution(eqx.Module):
         """The shape of one point: () on the line."""
         return ()
 
+    def flattened(self) -> Self:
+        """The same candidates along one axis."""
+        rank = len(self.batch_shape)
+        return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[rank:]), self)
+
     def require_line(self) -> None:
         if self.event_shape:
             raise ValueError(f"{self.family} is multivariate, and this takes distributions on the line")

@@ -23,8 +23,8 @@ def as_family_model(
 ) -> Model:
     """Check a user's description of a model."""
     fixed, bounds = (
-        _as_mapping(fixed, "fixed", "{'scale': 1.0}"),
-        _as_mapping(bounds, "bounds", "{'loc': (0, 1)}"),
+        as_mapping(fixed, "fixed", "{'scale': 1.0}"),
+        as_mapping(bounds, "bounds", "{'loc': (0, 1)}"),
     )
     family = _as_family(family)
     template, held = _template(family, fixed, sample if is_concrete(sample) else None, structure)
@@ -56,7 +56,7 @@ def _as_family(family: Any) -> Any:
     raise ValueError(f"family must be a class such as ell.Normal, or the result of ell.adapt, got {family!r}")
 
 
-def _as_mapping(value: Any, name: str, example: str) -> dict[str, Any]:
+def as_mapping(value: Any, name: str, example: str) -> dict[str, Any]:
     if value is not None and not isinstance(value, Mapping):
         raise ValueError(f"{name} must be a dictionary such as {example}, got {value!r}")
     return dict(value or {})

@@ -93,7 +93,7 @@ class NormalMixture(Distribution):
 
 
 def _as_batch(components: Any) -> Any:
-    return as_model(components, multivariate=True)[0] if isinstance(components, list | tuple) else components
+    return as_model(components)[0] if isinstance(components, list | tuple) else components
 
 
 class Mixture(Distribution):

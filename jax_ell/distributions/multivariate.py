@@ -10,6 +10,7 @@ import numpy as np
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.parameters import Constraint, parameter
 from jax_ell.numerics.boundary import Array, array_module
+from jax_ell.numerics.linear import inverse_root, product
 
 
 def _is_covariance(cov: Array) -> Array:
@@ -44,11 +45,10 @@ class MultivariateNormal(Distribution):
         return [("cov", self.cov.shape[-1] == size, f"{size}×{size}, to match loc")]
 
     def log_prob(self, x: Array) -> Array:
-        root = jnp.linalg.cholesky(self.cov)
         # The inverse is shared by every point, where a solve would be repeated for each.
-        inverse = jax.scipy.linalg.solve_triangular(root, jnp.eye(len(root)), lower=True)
-        z = jnp.matmul(inverse, x - self.loc, precision="highest")
-        return -(z**2).sum() / 2 - jnp.log(jnp.diag(root)).sum() - len(root) * math.log(2 * math.pi) / 2
+        inverse = inverse_root(self.cov)
+        z = product(inverse, x - self.loc)
+        return -(z**2).sum() / 2 + jnp.log(jnp.diag(inverse)).sum() - len(z) * math.log(2 * math.pi) / 2
 
     @classmethod
     def outline(cls, sample: Any, fixed: dict[str, Any]) -> tuple[dict[str, int], dict[str, Array]]:
@@ -62,19 +62,4 @@ class MultivariateNormal(Distribution):
 
     def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
         noise = jax.random.normal(key, (*shape, len(self.loc)))
-        return self.loc + jnp.matmul(noise, jnp.linalg.cholesky(self.cov).T, precision="highest")
-
-
-def check_full_rank(values: np.ndarray, least_rows: int) -> None:
-    """Refuse data for which a covariance would be singular."""
-    if len(values) < least_rows:
-        raise ValueError(f"{values.shape[1]} columns need at least {least_rows} rows, got {len(values)}")
-    values = values[:: -(-len(values) // 2**14)]
-    offsets = values - values[np.argmin(np.abs(values - np.median(values, 0)).sum(1))]
-    # Columns and then rows are scaled, so that neither units nor outliers hide a direction.
-    sizes = np.array([np.median(size[size > 0]) if size.any() else 1.0 for size in np.abs(offsets).T])
-    offsets = offsets / sizes
-    _, spread, directions = np.linalg.svd(offsets / (1 + np.abs(offsets).max(1, keepdims=True)), False)
-    if spread[-1] <= 1e-7 * spread[0]:
-        columns = ", ".join(map(str, np.flatnonzero(np.abs(directions[-1]) > 1e-3)))
-        raise ValueError(f"the data lie on a subspace: drop a constant or redundant column among {columns}")
+        return self.loc + product(noise, jnp.linalg.cholesky(self.cov).T)

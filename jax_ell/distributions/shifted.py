@@ -1,4 +1,4 @@
-"""A distribution moved along the line."""
+"""A distribution moved along the line, or stretched."""
 
 from typing import Any
 
@@ -6,20 +6,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.parameters import distribution, parameter
+from jax_ell.distributions.parameters import distribution, parameter, positive
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.summary import Summary
 
 
-class Shifted(Distribution):
-    """The distribution of X + `shift`, where X follows `base`.
-
-    >>> ell.Shifted(ell.Uniform(0, 1), [0, 10]).mean()
-    array([ 0.5, 10.5])
-    """
+class _Transformed(Distribution):
+    """A family that has the shape of its `base`, and so its shortcuts."""
 
     base: Distribution = parameter(distribution)
-    shift: Array = parameter()
 
     @property
     def discrete(self) -> bool:  # type: ignore[override]
@@ -43,6 +38,16 @@ class Shifted(Distribution):
 
     def states(self, name: str) -> bool:
         return super().states(name) and self.base.states(name)
+
+
+class Shifted(_Transformed):
+    """The distribution of X + `shift`, where X follows `base`.
+
+    >>> ell.Shifted(ell.Uniform(0, 1), [0, 10]).mean()
+    array([ 0.5, 10.5])
+    """
+
+    shift: Array = parameter()
 
     def joint_constraints(self) -> list[tuple[str, Array, str]]:
         self.base.require_line()
@@ -100,3 +105,49 @@ class Shifted(Distribution):
             {"shift": shift} | {f"base.{name}": value for name, value in guess.items()}
             for guess in self.base.guesses(data.moved(-shift), inner)
         ]
+
+
+class Scaled(_Transformed):
+    """The distribution of X·`scale`, where X follows the continuous `base`.
+
+    >>> ell.Scaled(ell.Uniform(0, 1), [1, 10]).mean()
+    array([0.5, 5. ])
+    """
+
+    scale: Array = parameter(positive)
+
+    def joint_constraints(self) -> list[tuple[str, Array, str]]:
+        self.base.require_line()
+        return [("base", not self.discrete, "continuous")]
+
+    def support(self) -> tuple[Array, Array]:
+        low, high = (
+            end if isinstance(end, float) and (np.isinf(end) or end == 0) else end * self.scale
+            for end in self.base.support()
+        )
+        return low, high
+
+    def breakpoints(self) -> Array:
+        return jnp.asarray(self.base.breakpoints(), float) * self.scale
+
+    def log_prob(self, x: Array) -> Array:
+        standard = jnp.clip(x / self.scale, *self.base.support())
+        return self.base.formula("log_prob")(standard) - jnp.log(self.scale)
+
+    def cdf(self, x: Array) -> Array:
+        return self.base.formula("cdf")(x / self.scale)
+
+    def quantile(self, level: Array) -> Array:
+        return self.base.formula("quantile")(level) * self.scale
+
+    def mean(self) -> Array:
+        return self.base.formula("mean")() * self.scale
+
+    def std(self) -> Array:
+        return self.base.formula("std")() * self.scale
+
+    def sample(self, key: Array, shape: tuple[int, ...]) -> Array:
+        return self.base.formula("sample")(key, shape) * self.scale
+
+    def knots(self) -> Array:
+        return self.base.knots() * self.scale

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.independent import Independent
 from jax_ell.distributions.layout import Layout
 from jax_ell.distributions.locate import LogDensity
 from jax_ell.distributions.preparation import prepare
@@ -129,15 +130,17 @@ def families(model: Distribution) -> tuple[Distribution, ...]:
     return model.members if isinstance(model, Union) else (model,)
 
 
-def as_model(candidates: Any, multivariate: bool = False) -> tuple[Distribution, list[Array]]:
+def as_model(candidates: Any) -> tuple[Distribution, list[Array]]:
     """One batch from a batch or a list of them, and the indices at which each family's candidates stand."""
     batches = _as_batches(candidates)
     if not batches:
         raise ValueError("candidates is empty: at least one is needed")
     if len(shapes := {batch.event_shape for batch in batches}) > 1:
         raise ValueError(f"the candidates differ in dimension: their points have the shapes {sorted(shapes)}")
-    if not multivariate:
-        batches[0].require_line()
+    if len({isinstance(batch, Independent) for batch in batches}) > 1:
+        raise ValueError("Independent candidates describe the whole sample, and cannot be mixed with others")
+    if isinstance(batches[0], Independent):
+        return _join_marginals(batches)
     starts = np.cumsum([0] + [len(batch) for batch in batches])
     groups: dict[Any, list[int]] = {}
     for k, batch in enumerate(batches):
@@ -163,6 +166,14 @@ def as_model(candidates: Any, multivariate: bool = False) -> tuple[Distribution,
     for k, place in enumerate(places):
         which[place], within[place] = k, np.arange(len(place))
     return Union(which, tuple(member[within * (which == k)] for k, member in enumerate(members))), places
+
+
+def _join_marginals(batches: list[Any]) -> tuple[Distribution, list[Array]]:
+    """The union goes inside, so that each observation meets a pair of candidates on the line."""
+    (size,) = batches[0].event_shape
+    marginals, _ = as_model([batch.dist.flattened() for batch in batches])
+    marginals = jax.tree.map(lambda leaf: leaf.reshape(-1, size, *leaf.shape[1:]), marginals)
+    return Independent(marginals), [np.arange(len(marginals))]
 
 
 def _as_batches(candidates: Any) -> list[Distribution]:

@@ -14,6 +14,7 @@ from jax_ell.distributions.candidate import Candidate
 from jax_ell.distributions.preparation import SPARE_KNOTS, prepare
 from jax_ell.distributions.union import plain_family
 from jax_ell.losses.base import Loss
+from jax_ell.losses.joint import are_twins
 from jax_ell.numerics.batching import in_chunks, take
 from jax_ell.numerics.boundary import Array, compiled, is_concrete, is_eager
 from jax_ell.numerics.floats import computed_once
@@ -85,8 +86,7 @@ def unless_twins(function: OfPair) -> OfPair:
     """`function`, or 0 where the two candidates are the same."""
 
     def of_pair(p: Candidate, q: Candidate) -> Array:
-        equal = jax.tree.map(lambda first, second: jnp.all(first == second), p.dist, q.dist)
-        return jnp.where(jax.tree.reduce(jnp.logical_and, equal), 0.0, function(p, q))
+        return jnp.where(are_twins(p.dist, q.dist), 0.0, function(p, q))
 
     return of_pair
 
@@ -99,7 +99,7 @@ def make_ready(
     candidate = prepare(dist) if bare else loss.prepare(dist, spare)
     if sample is None:
         return candidate
-    if not dist.vetted:
+    if not (dist.vetted or dist.event_shape):
         probes = sample.values[np.linspace(0, len(sample.values) - 1, 16).astype(int)]
         sound = ~jnp.isnan(jax.vmap(lambda x: candidate.rest(candidate.terms, x))(probes)).any()
         candidate = candidate.with_status(unless(sound, Status.NAN_DENSITY))
@@ -110,6 +110,7 @@ def pose(
     model: Distribution, loss: Loss, sample: Sample | None, spare: int, distances: bool = False
 ) -> Problem:
     """Do the work on each candidate, in chunks."""
+    loss = loss.with_spare(spare)
     ready = functools.partial(make_ready, loss=loss, sample=sample, spare=spare, distances=distances)
     width = max(BLOCK, 16 * sum(leaf[0].size for leaf in jax.tree.leaves(model)))
     candidates = in_chunks(ready, model, int(2 ** max(np.floor(np.log2(_STEP_BUDGET / width)), 4)))

@@ -15,6 +15,7 @@ from jax_ell.estimators.recipe import Recipe
 from jax_ell.estimators.result import Result
 from jax_ell.numerics.batching import bucket, pad
 from jax_ell.numerics.boundary import Array, array_module, as_floats, as_key, broadcasting, is_concrete
+from jax_ell.numerics.rows import Rows
 from jax_ell.numerics.sample import as_sample, as_vector
 from jax_ell.numerics.status import Status
 from jax_ell.plotting.replicates import draw_replicates
@@ -54,13 +55,13 @@ class Interval(Result):
         import pandas as pd
 
         self._require_one("tabulate")
-        columns = {name: _by_name(getattr(self, name), 0) for name in ("estimate", "low", "high")}
+        columns = {name: by_leaf_name(getattr(self, name), 0) for name in ("estimate", "low", "high")}
         return pd.DataFrame(columns, dtype=float).rename_axis("parameter")
 
     def plot(self, *, ax: Any = None) -> Any:
         """Draw the replicates of each number that varies, up to 12, with its interval. Returns the axes."""
         self._require_one("plot")
-        table, samples = self.to_frame(), _by_name(self.samples, 1)
+        table, samples = self.to_frame(), by_leaf_name(self.samples, 1)
         shown = table[table.low < table.high][:12]
         return draw_replicates({name: (samples[name], *row) for name, row in shown.iterrows()}, ax)
 
@@ -126,6 +127,13 @@ def bootstrap_steps(
     family = recipe.model.template
     method = "regular" if family.discrete or family.saturated else "by support"
     return _resample(steps, recipe, data, replicates, level, key, method)
+
+
+def bootstrap_rows(
+    steps: Estimator, constants: Any, rows: Rows, replicates: int, level: float, key: Any
+) -> Interval:
+    """`bootstrap` for steps that take whole rows, and converge at the usual rate."""
+    return _resample(steps, constants, Data.of(rows.values, rows.weights), replicates, level, key, "regular")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -213,7 +221,7 @@ def _support_varies(samples: Distribution) -> Array:
     return xp.any(xp.array([xp.nanmax(end) > xp.nanmin(end) for end in ends]))
 
 
-def _by_name(tree: Any, leading_axes: int) -> dict[str, Array]:
+def by_leaf_name(tree: Any, leading_axes: int) -> dict[str, Array]:
     """Each number of a pytree, under a name such as "locs[1]"."""
     named = {}
     for path, leaf in jax.tree.leaves_with_path(tree):

@@ -60,6 +60,7 @@ def check_loss(loss: str | Loss, candidates: Any = None, *, key: Any = 0) -> Los
         points, tolerance = 16, 1e-5
         candidates = Categorical(random.multinomial(points, random.dirichlet(np.full(4, 0.7), 64)) / points)
     model, _ = as_model(candidates)
+    model.require_line()
     loss = as_loss(loss).for_model(model)
     if not loss.has_bounds:
         raise ValueError(f"{type(loss).__name__} must set the constants a0 and a1")

@@ -10,11 +10,12 @@ from jax_ell.distributions.union import as_model
 from jax_ell.engine.problem import Fault, pose, program, run
 from jax_ell.estimators.figures import plot_densities
 from jax_ell.estimators.result import Result, non_negative_option
+from jax_ell.estimators.task import as_task
 from jax_ell.losses import bounds
 from jax_ell.losses.base import Loss
 from jax_ell.losses.names import as_loss
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.sample import Sample, as_sample
+from jax_ell.numerics.sample import Sample
 from jax_ell.numerics.status import Status, void_on_fault
 
 
@@ -88,8 +89,8 @@ def compare(
             )
     model, _ = as_model([p, q])
     loss, radius = as_loss(loss).for_model(model), non_negative_option("contamination", contamination)
-    sample = as_sample(x, weights, nan_policy)
-    found = run(_test, model, loss, sample, radius)
+    model, test, sample = as_task(x, model, loss, weights, nan_policy)
+    found = run(_test, model, test, sample, radius)
     return Comparison(**found, p=p, q=q, n=sample.total, contamination=radius, loss=loss)
 
 
@@ -99,8 +100,8 @@ def _test(model: Distribution, loss: Loss, sample: Sample, radius: Array, spare:
     first, second = np.array([0]), np.array([1])
     statistic = problem.statistic(first, second)[0]
     # KL differs between the two orders, and the bound must hold whichever is true.
-    distances = problem.over_pairs(loss.distance, np.array([0, 1]), np.array([1, 0]))
-    stretch = problem.over_pairs(loss.stretch, first, second)[0]
+    distances = problem.over_pairs(problem.loss.distance, np.array([0, 1]), np.array([1, 0]))
+    stretch = problem.over_pairs(problem.loss.stretch, first, second)[0]
     bound = bounds.error_bound(loss, sample.total, distances.min(), radius, stretch)
 
     fault = problem.fault.unless(radius >= 0, Status.BAD_OPTION).unless(

@@ -5,14 +5,23 @@ from typing import Any
 import numpy as np
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.numerics.sample import as_sample
+from jax_ell.distributions.independent import Independent
+from jax_ell.distributions.real_line import Normal
+from jax_ell.numerics.rows import as_rows, axis_names
+from jax_ell.numerics.sample import as_sample, as_vector
 from jax_ell.plotting.densities import draw_densities
+from jax_ell.plotting.marginals import draw_bands
 from jax_ell.plotting.orders import draw_ellipses
 
 
 def plot_densities(dists: dict[str, Distribution], x: Any, weights: Any, ax: Any) -> Any:
     """Draw labelled distributions over the data, in a window that an outlier cannot stretch far."""
     first = next(iter(dists.values()))
+    if isinstance(first, Independent):
+        return plot_marginals(dists, x, None, None, ax)
+    if first.event_shape:
+        values = np.zeros((0, *first.event_shape)) if x is None else as_rows(x, "x")
+        return plot_ellipses(first, values, np.zeros(len(values), bool), axis_names(x, values.shape[1]), ax)
     low, lower, upper, high = first.quantile([0.002, 0.25, 0.75, 0.998])
     spread = max(upper - lower, float(first.discrete))
     low, high = max(low, lower - 6 * spread), min(high, upper + 6 * spread)
@@ -35,5 +44,27 @@ def plot_ellipses(
     dist: Distribution, values: np.ndarray, flagged: np.ndarray, axes: tuple[str, ...], ax: Any
 ) -> Any:
     """Draw a multivariate normal, or a mixture of them, over the data."""
+    if dist.event_shape == (1,):
+        line = {"estimate": Normal(dist.mean()[0], dist.std()[0])}
+        return plot_densities(line, values if len(values) else None, None, ax)
     normals = getattr(dist, "components", dist[None]).parameters
     return draw_ellipses(normals["loc"], normals["cov"], values, flagged, axes, ax)
+
+
+def plot_marginals(dists: dict[str, Any], y: Any, against: Any, flagged: Any, ax: Any) -> Any:
+    """Draw `Independent` marginals against a predictor, or else in their order, over the data."""
+    (size,) = next(iter(dists.values())).event_shape
+    against = np.arange(size) if against is None else as_vector(against, "against")
+    y = np.zeros(0) if y is None else as_vector(y, "y")
+    if len(against) != size or len(y) not in (0, size):
+        raise ValueError(f"there are {size} marginals, but {len(y) or len(against)} values to draw them with")
+    shown = np.argsort(against)[np.linspace(0, size - 1, 256).astype(int)]
+    bands = {}
+    for label, dist in dists.items():
+        marginals = dist.dist[shown]
+        low, middle, high = marginals.quantile(np.array([[0.025], [0.5], [0.975]]))
+        bands[label] = np.stack([low, marginals.mean() if marginals.discrete else middle, high])
+    flagged = (
+        np.asarray(flagged) if flagged is not None and len(flagged) == len(y) else np.zeros(len(y), bool)
+    )
+    return draw_bands(against[shown], bands, np.column_stack([against[: len(y)], y]), flagged, ax)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -13,11 +12,13 @@ from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.union import as_model
 from jax_ell.engine import dense
 from jax_ell.engine.problem import Fault, Problem, pose, program, run
+from jax_ell.estimators.task import as_task
 from jax_ell.losses.base import Loss
+from jax_ell.losses.joint import for_points
 from jax_ell.losses.names import as_loss
 from jax_ell.numerics.batching import bucket, pad
 from jax_ell.numerics.boundary import Array, array_module, is_concrete
-from jax_ell.numerics.sample import Sample, as_sample
+from jax_ell.numerics.sample import Sample
 from jax_ell.numerics.status import Status
 
 
@@ -45,7 +46,7 @@ def pairwise(
             f"pairwise of {count:,} candidates needs {8 * count**2 / 2**30:,.1f} GiB of memory, more than "
             f"max_bytes={max_bytes:,.0f}: use select or criterion, which never store it, or raise max_bytes"
         )
-    loss, sample = as_loss(loss).for_model(model), as_sample(x, weights, nan_policy)
+    model, loss, sample = as_task(x, model, as_loss(loss).for_model(model), weights, nan_policy)
     return run(_matrix, pad(model, dense.padded_size(count)), loss, sample)[:count, :count]
 
 
@@ -65,7 +66,7 @@ def criterion(
     """
     model, _ = as_model(candidates)
     count = len(model)
-    loss, sample = as_loss(loss).for_model(model), as_sample(x, weights, nan_policy)
+    model, loss, sample = as_task(x, model, as_loss(loss).for_model(model), weights, nan_policy)
     if at is None:
         return run(_row_maxima, pad(model, dense.padded_size(count)), loss, sample)[:count]
 
@@ -95,19 +96,15 @@ def distance(p: Distribution, q: Distribution, *, loss: str | Loss = "tv") -> Ar
         raise ValueError(
             f"the candidate shapes of p, {p.batch_shape}, and q, {q.batch_shape}, do not broadcast"
         ) from None
-    model, _ = as_model([_flat(p), _flat(q)])
+    model, _ = as_model([p.flattened(), q.flattened()])
     sizes = [math.prod(dist.batch_shape) for dist in (p, q)]
     rows = np.arange(sizes[0]).reshape(p.batch_shape)
     columns = sizes[0] + np.arange(sizes[1]).reshape(q.batch_shape)
     indices = [np.broadcast_to(index, shape).ravel() for index in (rows, columns)]
     padded = pad(indices, bucket(math.prod(shape), 16))
-    distances = run(_distances, pad(model, bucket(len(model), 16)), as_loss(loss).for_model(model), *padded)
+    test = for_points(as_loss(loss).for_model(model), model)
+    distances = run(_distances, pad(model, bucket(len(model), 16)), test, *padded)
     return distances[: math.prod(shape)].reshape(shape)[()]
-
-
-def _flat(dist: Distribution) -> Distribution:
-    rank = len(dist.batch_shape)
-    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[rank:]), dist)
 
 
 def _as_rows(at: Any, count: int) -> Array:
@@ -154,6 +151,6 @@ def _distances(
     def compute(problem: Problem) -> Array:
         step = math.gcd(len(rows), min(problem.pairs_a_step, 1024))
         chunks = rows.reshape(-1, step), columns.reshape(-1, step)
-        return lax.map(lambda chunk: problem.over_pairs(loss.distance, *chunk), chunks).ravel()
+        return lax.map(lambda chunk: problem.over_pairs(problem.loss.distance, *chunk), chunks).ravel()
 
     return _checked(pose(model, loss, None, spare, distances=True), compute, len(rows))

@@ -17,3 +17,8 @@ class Recipe(eqx.Module):
     smoothing: Array | None
     # A function cannot be saved, so a loaded result has the default.
     optimizer: Any = eqx.field(static=True, default=None, metadata={"stored": False})
+
+
+def check_optimizer(optimizer: Any) -> None:
+    if optimizer is not None and not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
+        raise ValueError(f"optimizer must be an optax optimiser such as optax.adam(0.1), got {optimizer!r}")

@@ -1,5 +1,6 @@
 """What every result offers: a readable form, a table, and a file."""
 
+import dataclasses
 import functools
 import html
 import os
@@ -16,6 +17,7 @@ from jax_ell.estimators.recipe import Recipe
 from jax_ell.io import stored
 from jax_ell.losses.base import Loss
 from jax_ell.numerics.boundary import Array, as_floats, is_concrete, is_eager
+from jax_ell.numerics.sample import own_weights
 from jax_ell.numerics.status import Status, is_fault
 
 if TYPE_CHECKING:
@@ -111,6 +113,29 @@ class Result(eqx.Module):
             for name, value in self._shown().items()
         )
         return f"<table><caption>{html.escape(type(self).__name__)}</caption>{rows}</table>"
+
+
+class Weighted(Result):
+    """A fit, which remembers its weights for the steps that follow it."""
+
+    def _weights_for(self, x: Any, weights: Any) -> Any:
+        """The weights given, or else those of the fit."""
+        own = self._weights  # type: ignore[attr-defined]
+        if weights is None and own is not None and len(own) != len(x):
+            raise ValueError(f"the fit had {len(own)} weights but x has {len(x)} entries: pass weights=")
+        return own if weights is None else own_weights(weights)
+
+    def _changed(self, dist: Any, n: Array, status: Array, weights: Any, nan_policy: str) -> dict[str, Any]:
+        """The fields that a reweighted result inherits from this one, or replaces."""
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return fields | {
+            "raw": self,
+            "dist": dist,
+            "n": n,
+            "_status": status,
+            "_weights": weights,
+            "_nan_policy": nan_policy,
+        }
 
 
 def load(path: str | os.PathLike[str]) -> Result:

@@ -1,151 +1,47 @@
 """The efficient estimate that starts from an ℓ-estimate, and the outliers it sets aside."""
 
-import dataclasses
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.model import Model, flat_parameters
-from jax_ell.engine.continuous.frame import coordinate_units, log_densities
-from jax_ell.engine.continuous.start import node_count
-from jax_ell.engine.diagnosis import diagnose, has_collapsed
-from jax_ell.engine.problem import Fault, program, run
-from jax_ell.engine.replication import DISPERSION
-from jax_ell.engine.reweighting.passes import Retained, reestimate
-from jax_ell.estimators.fit import Fit, Recipe, follow
-from jax_ell.numerics.boundary import Array, array_module, broadcasting
-from jax_ell.numerics.derivatives import without_derivative
-from jax_ell.numerics.sample import Sample, as_sample, as_vector
-from jax_ell.numerics.status import Status, first_fault, is_fault, unless, void_on_fault
-from jax_ell.numerics.summary import Summary, summarise
-
-
-class Reweighted(Fit):
-    """The result of `reweight`. Its `criterion` and `challenger` are those of `raw`.
-
-    Attributes:
-        dist: the maximum-likelihood estimate from the observations that were kept.
-        raw: the `Fit` that it started from.
-        weights: each observation's weight, times the share of its neighbourhood that `dist` explains.
-        outliers: a mask of the observations that keep less than half their weight.
-        contamination: the share of the total weight that was discounted.
-    """
-
-    raw: Fit
-    weights: Array
-    outliers: Array
-    contamination: Array
-
-    def summary(self) -> dict[str, Any]:
-        return {
-            "dist": self.dist,
-            "raw": self.raw.dist,
-            "flagged": self.outliers.sum(-1),
-            "contamination": self.contamination,
-            "n": self.n,
-        }
-
-    def _curves(self) -> dict[str, Distribution]:
-        return {"reweighted": self.dist, "raw ℓ-estimate": self.raw.dist}
-
-    @staticmethod
-    def _repeat(recipe: Recipe, x: Array, weights: Array) -> Distribution:
-        return reweight(x, follow(recipe, x, weights, "raise")).dist
+from jax_ell.estimators.fits.function import ModelFit, reweight_function
+from jax_ell.estimators.fits.line import Fit
+from jax_ell.estimators.fits.line_reweighted import reweight_on_line
+from jax_ell.estimators.fits.multivariate import MultivariateFit, reweight_multivariate
+from jax_ell.estimators.regress import reweight_regression
+from jax_ell.estimators.regression import Regression
+from jax_ell.numerics.boundary import broadcasting
 
 
 @broadcasting
-def reweight(x: Any, result: Fit, *, weights: Any = None, nan_policy: str | None = None) -> Reweighted:
-    """Discount the regions where `x` has significantly more mass than the fit explains, and estimate again.
+def reweight(
+    x: Any, y: Any = None, result: Any = None, *, weights: Any = None, nan_policy: str | None = None
+) -> Any:
+    """Discount the regions where the data have significantly more mass than a fit explains, and estimate again.
 
-    Unless they are given, `weights` and `nan_policy` are those of the fit.
+    Call it as `reweight(x, result)` after `fit`, and as `reweight(X, y, result)` after `regress`. Unless they
+    are given, `weights` and `nan_policy` are those of the fit.
 
     >>> x = [9.8, 10.1, 10.0, 10.3, 55.0]
     >>> clean = ell.reweight(x, ell.fit(x, ell.Normal))
     >>> print(clean.dist, clean.outliers)
     Normal(loc=10.05, scale=0.180278) [False False False False  True]
     """
-    if not isinstance(result, Fit):
-        raise ValueError(f"result must come from ell.fit, got {type(result).__name__}")
+    y, result = (None, y) if result is None else (y, result)
+    if not isinstance(result, Fit | ModelFit | Regression):
+        raise ValueError(f"result must come from ell.fit or ell.regress, got {type(result).__name__}")
     if np.ndim(result.status):
         raise ValueError("result is a batch: call reweight inside the same vmap as fit")
-    raw = result.raw if isinstance(result, Reweighted) else result
-    x, nan_policy = as_vector(x, "x"), nan_policy or result._nan_policy
-    weights = result._weights_for(x, weights)
-    weights = None if weights is None else as_vector(weights, "weights").copy()
-    sample = as_sample(x, weights, nan_policy)
-    dist, retained, status = run(_reestimate, raw.model, raw.dist, raw._status, sample, DISPERSION.get())
-
-    xp = array_module(x, weights, retained)
-    edges, shares = retained.edges, retained.shares
-    if xp is np:
-        changes = shares[1:] != shares[:-1]
-        edges, shares = edges[changes], shares[np.append(True, changes)]
-    shares = xp.asarray(shares)[xp.searchsorted(edges, x, side="right")]
-    if dist.discrete:
-        shares = shares * (x == xp.round(x))
-    present = ~xp.isnan(x)
-    outliers = (shares < 0.5) & present
-    shares *= present if weights is None else present * weights
-    changed = {
-        "dist": dist,
-        "n": sample.total,
-        "_status": status,
-        "_weights": weights,
-        "_nan_policy": nan_policy,
-    }
-    return Reweighted(
-        **{field.name: getattr(raw, field.name) for field in dataclasses.fields(raw)} | changed,
-        raw=raw,
-        weights=shares,
-        outliers=outliers,
-        contamination=retained.contamination,
-    )
-
-
-@program
-def _reestimate(
-    model: Model, raw: Distribution, status: Array, sample: Sample, dispersion: Array, spare: int
-) -> tuple[Any, Fault]:
-    model, raw, sample = without_derivative((model, raw, sample), "reweight")
-    whole = sample.total
-    if raw.discrete:
-        sample = sample.whole_numbers()
-    data = summarise(sample, node_count(model))
-    start = model.clip(model.locate(flat_parameters(raw)))
-    units = coordinate_units(model, start, data)
-    if raw.saturated:
-        retained = _frequencies(model, start, data)
-    else:
-        retained = reestimate(model, start, units, sample, dispersion, spare)
-    retained = retained._replace(contamination=1 - (1 - retained.contamination) * sample.total / whole)
-
-    collapsed = has_collapsed(model, retained.point, sample)
-    point = jnp.where(collapsed, start, retained.point)
-    status = first_fault(
-        sample.status,
-        jnp.where(is_fault(status), status, Status.OK),
-        retained.fault,
-        unless((log_densities(model, point, data.nodes) > -jnp.inf).any(), Status.OFF_SUPPORT),
-        diagnose(model, point, data, units, collapsed),
-        unless(retained.contamination < 0.5, Status.POOR_FIT),
-        retained.warning,
-    )
-    dist, shares, contamination = jax.tree.map(
-        lambda leaf: void_on_fault(status, leaf),
-        (model.presented(point), retained.shares, retained.contamination),
-    )
-    return (dist, retained._replace(shares=shares, contamination=contamination), status), Fault(status, -1)
-
-
-def _frequencies(model: Model, raw: Array, data: Summary) -> Retained:
-    """A family that can match any frequencies discounts only what is off its support."""
-    sample, dist = data.sample, model.at(raw)
-    low, high = dist.support()
-    edges = jnp.stack([low, jnp.nextafter(high + 0.0, jnp.inf)])
-    (guess,) = dist.guesses(data, model.free)
-    outside = (sample.weights * ((sample.values < low) | (sample.values > high))).sum() / sample.total
-    point = model.clip(model.locate(flat_parameters(dist) | guess))
-    return Retained(point, edges, jnp.array([0.0, 1.0, 0.0]), outside, Status.OK, Status.OK)
+    if isinstance(result, Regression) and y is None and isinstance(x, tuple) and len(x) == 2:
+        x, y = x
+    if isinstance(result, Regression) == (y is None):
+        raise ValueError("call reweight(x, result) after fit, and reweight(X, y, result) after regress")
+    raw = getattr(result, "raw", result)
+    options = result._weights_for(x, weights), nan_policy or result._nan_policy
+    if isinstance(raw, Regression):
+        return reweight_regression(x, y, raw, *options)
+    if isinstance(raw, ModelFit):
+        return reweight_function(x, raw, *options)
+    if isinstance(raw, MultivariateFit):
+        return reweight_multivariate(x, raw, *options)
+    return reweight_on_line(x, raw, *options)

@@ -14,13 +14,14 @@ from jax_ell.engine.problem import Fault, pose, program, run
 from jax_ell.engine.search import Minimax, minimax
 from jax_ell.estimators.figures import plot_densities
 from jax_ell.estimators.result import Deferred, Result, defer, non_negative_option, resolve
+from jax_ell.estimators.task import as_task
 from jax_ell.losses import bounds
 from jax_ell.losses.base import Loss
 from jax_ell.losses.names import as_loss
 from jax_ell.numerics.batching import bucket, pad, power_of_two, take
 from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete, is_eager
 from jax_ell.numerics.derivatives import with_derivative_of
-from jax_ell.numerics.sample import Sample, as_sample
+from jax_ell.numerics.sample import Sample
 from jax_ell.numerics.status import Status, void_on_fault
 
 
@@ -120,10 +121,10 @@ def select(
     """
     model, places = as_model(candidates)
     loss, epsilon = as_loss(loss).for_model(model), non_negative_option("epsilon", epsilon)
-    sample = as_sample(x, weights, nan_policy)
+    posed, test, sample = as_task(x, model, loss, weights, nan_policy)
     count = len(model)
     size = bucket(count, 64)
-    task = pad(model, size), loss, sample, lattice(model, places, size), count
+    task = pad(posed, size), test, sample, lattice(model, places, size), count
 
     if is_eager(task, epsilon):
         # Each further minimiser costs a full row to confirm, so that waits until someone reads them.
@@ -144,7 +145,7 @@ def select(
     if loss.condition():
         xp = array_module(found.index)
         probes = xp.append(found.index + np.arange(-1, 2), np.array([0, 1, count // 2, count - 2, count - 1]))
-        stretch = defer(_largest_stretch, model[xp.clip(probes, 0, count - 1)], loss)
+        stretch = defer(_largest_stretch, posed[xp.clip(probes, 0, count - 1)], test)
     return Selection(
         index=found.index,
         dist=candidate(found.index),
@@ -214,6 +215,6 @@ def _largest_stretch(model: Distribution, loss: Loss) -> Array:
 @program
 def _stretch(model: Distribution, loss: Loss, spare: int) -> tuple[Array, Fault]:
     problem = pose(model, loss, None, spare, distances=True)
-    largest = problem.over_pairs(loss.stretch, *np.triu_indices(problem.size, 1)).max()
+    largest = problem.over_pairs(problem.loss.stretch, *np.triu_indices(problem.size, 1)).max()
     # A model too awkward to check has no bound, which is no reason to fail.
     return jnp.where(problem.fault.status == Status.OK, largest, jnp.inf), Fault(jnp.int32(Status.OK), -1)

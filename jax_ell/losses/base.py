@@ -83,6 +83,10 @@ class Loss(eqx.Module):
         """This loss, settled for a batch of candidates. It raises if it is not defined for them."""
         return self
 
+    def with_spare(self, spare: int) -> Self:
+        """For a loss that prepares candidates of its own: this one, allowed `spare` knots for them."""
+        return self
+
     def prepare(self, dist: Distribution, spare: int) -> Candidate:
         """The work on one candidate that does not depend on the data."""
         return prepare(dist, layout=True, table=not dist.has_fast_cdf, spare=spare)
@@ -119,6 +123,7 @@ class SummedLoss(Loss):
 
     def phi(self, p: Candidate | Distribution, q: Candidate | Distribution, x: Array) -> Array:
         model, _ = as_model([each.dist if isinstance(each, Candidate) else each for each in (p, q)])
+        model.require_line()
         return _phi_from_statistic(self.for_model(model), model, as_floats(x, "x"))
 
 

@@ -26,12 +26,14 @@ class Hellinger(RatioLoss):
         small, large = jnp.minimum(root_p, root_q), jnp.maximum(root_p, root_q)
         return (root_q - root_p) / jnp.sqrt(small * small + large * large)
 
-    def offset(self, p: Candidate, q: Candidate, sample: Sample) -> Array:
-        def integrand(_: Array, log_p: Array, log_q: Array) -> Array:
-            # Less (q − p)/4, whose integral is 0, it vanishes wherever either density does.
-            root_p, root_q = jnp.exp(bounded(log_p) / 2), jnp.exp(bounded(log_q) / 2)
-            norm = jnp.sqrt(root_p**2 + root_q**2 + tiny())
-            return (root_q - root_p) * (norm - root_p - root_q) / 4
+    @staticmethod
+    def integrand(log_p: Array, log_q: Array) -> Array:
+        """That of φ, less (q − p)/4, whose integral is 0. It then vanishes wherever either density does."""
+        root_p, root_q = jnp.exp(bounded(log_p) / 2), jnp.exp(bounded(log_q) / 2)
+        norm = jnp.sqrt(root_p**2 + root_q**2 + tiny())
+        return (root_q - root_p) * (norm - root_p - root_q) / 4
 
+    def offset(self, p: Candidate, q: Candidate, sample: Sample) -> Array:
+        integral = pairs.integrate(lambda _, log_p, log_q: self.integrand(log_p, log_q), p, q, order=5)
         # Stored, so that no kernel fuses this product into the sum and rounds it differently.
-        return computed_once(sample.total * tie_rounded(pairs.integrate(integrand, p, q, order=5), 1e-13))
+        return computed_once(sample.total * tie_rounded(integral, 1e-13))

@@ -99,9 +99,12 @@ class RatioLoss(SummedLoss):
         """The weighted term as an integer, which `Scale.total` reads."""
         return lax.bitcast_convert_type(self.term(root_p, root_q) * weight + shift, jnp.int32)
 
+    def vote(self, log_ratio: Array) -> Array:
+        """The term, from log(q/p)."""
+        return self.term(1.0, jnp.exp(jnp.clip(log_ratio / 2, -SATURATION, SATURATION)))
+
     def smooth_sum(self, log_p: Array, log_q: Array, weights: Array) -> Array:
-        half_log_ratio = jnp.clip((bounded(log_q) - bounded(log_p)) / 2, -SATURATION, SATURATION)
-        return jnp.sum(weights * self.term(1.0, jnp.exp(half_log_ratio))) / 2
+        return jnp.sum(weights * self.vote(bounded(log_q) - bounded(log_p))) / 2
 
     def statistic(self, p: Candidate, q: Candidate, sample: Sample) -> Array:
         def exact_sum(log_p: Array, log_q: Array, weights: Array) -> Array:

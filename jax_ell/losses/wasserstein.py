@@ -11,6 +11,7 @@ from jax import lax
 from jax_ell.distributions import pairs
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.candidate import Candidate
+from jax_ell.distributions.independent import Independent
 from jax_ell.distributions.preparation import prepare
 from jax_ell.distributions.union import families
 from jax_ell.losses.base import SummedLoss
@@ -78,6 +79,8 @@ class Wasserstein(SummedLoss):
     def for_model(self, model: Distribution) -> Self:
         if self.low is not None:
             return self
+        model = model.dist.flattened() if isinstance(model, Independent) else model
+        model.require_line()
         supports = [_span(family) for family in families(model)]
         xp = array_module(supports)
         low, high = xp.min(xp.array(supports)), xp.max(xp.array(supports))

@@ -132,6 +132,11 @@ def as_weights(weights: Any, size: int, name: str) -> Array | None:
     return weights
 
 
+def own_weights(weights: Any) -> Array | None:
+    """A copy that a result can keep."""
+    return None if weights is None else as_vector(weights, "weights").copy()
+
+
 def check_values(x: Array, weights: Array | None, nan_policy: str, name: str) -> Array:
     """Refuse whatever is concrete and unusable. Returns a mask of the usable entries of `x`."""
     check_nan_policy(nan_policy)

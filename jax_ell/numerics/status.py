@@ -34,6 +34,8 @@ class Status(enum.IntEnum):
     POOR_FIT = 36
     FAILED_REPLICATES = 37
     NO_ORDER_FITS = 38
+    EXACT_FIT = 39
+    SEPARATED = 40
 
     @property
     def advice(self) -> str:
@@ -93,6 +95,13 @@ _ADVICE = {
     Status.FAILED_REPLICATES: "many replicates gave NaN, so the interval may be wrong: try a simpler model",
     Status.NO_ORDER_FITS: (
         "no order fits the data: raise max_order, try another family, or allow for more contamination"
+    ),
+    Status.EXACT_FIT: (
+        "most rows lie exactly on a subspace, so the spread across it is nil and all others are outliers: "
+        "look for a redundant or discrete column, or fix the scale"
+    ),
+    Status.SEPARATED: (
+        "the predictors separate the outcomes, so some coefficients are unbounded: drop or merge predictors"
     ),
 }
 

@@ -44,20 +44,7 @@ def draw_ellipses(
     shown = np.sort(np.argsort(-np.ptp(locs, axis=0) / deviations.mean(0), kind="stable")[:2])
     low, high = (locs - 6 * deviations).min(0)[shown], (locs + 6 * deviations).max(0)[shown]
     visible = ((values[:, shown] >= low) & (values[:, shown] <= high)).all(1)
-    for mask, label, style in (
-        (~flagged, "data", {"color": "0.6", "marker": "."}),
-        (flagged, "set aside", {"color": "C3", "marker": "x"}),
-    ):
-        if mask.any():
-            points, hidden = values[mask & visible][:, shown], np.count_nonzero(mask & ~visible)
-            label += f" ({mask.sum():,}" + (f", {hidden:,} outside this view)" if hidden else ")")
-            ax.plot(
-                *points[:: len(points) // _MOST_POINTS + 1].T,
-                linestyle="",
-                markersize=4,
-                label=label,
-                **style,
-            )
+    draw_points(values[:, shown], flagged, visible, ax)
     circle = 2 * np.exp(2j * np.pi * np.linspace(0, 1, 129)).view(float).reshape(-1, 2)
     for k, (loc, cov) in enumerate(zip(locs[:, shown], covs[:, shown][..., shown], strict=True)):
         ax.plot(
@@ -70,3 +57,21 @@ def draw_ellipses(
     ax.spines[["top", "right"]].set_visible(False)
     draw_legend(ax)
     return ax
+
+
+def draw_points(values: np.ndarray, flagged: np.ndarray, visible: np.ndarray, ax: Any) -> None:
+    """Two columns, with the flagged rows marked and those that are not `visible` counted in the legend."""
+    for mask, label, style in (
+        (~flagged, "data", {"color": "0.6", "marker": "."}),
+        (flagged, "set aside", {"color": "C3", "marker": "x"}),
+    ):
+        if mask.any():
+            points, hidden = values[mask & visible], np.count_nonzero(mask & ~visible)
+            label += f" ({mask.sum():,}" + (f", {hidden:,} outside this view)" if hidden else ")")
+            ax.plot(
+                *points[:: len(points) // _MOST_POINTS + 1].T,
+                linestyle="",
+                markersize=4,
+                label=label,
+                **style,
+            )

@@ -8,8 +8,9 @@ import numpy as np
 
 from jax_ell.distributions.parameters import whole_option
 from jax_ell.l1.cells.partitions import Partition
-from jax_ell.l1.cells.points import Points, as_points, as_rows, pooled
+from jax_ell.l1.cells.points import Points, as_points, pooled
 from jax_ell.l1.cells.schemes import Need, Scheme, as_scheme, check_dimension
+from jax_ell.numerics.rows import as_rows
 
 # Rows counted at once, so that a memory-mapped array is never copied whole.
 _CHUNK = 2**22

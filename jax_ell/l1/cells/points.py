@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jax_ell.numerics.boundary import Array, as_floats
+from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.sample import as_weights, check_values
 from jax_ell.numerics.status import BadValues, Status
 
@@ -100,18 +100,6 @@ class Line(NamedTuple):
         return median, distances[distances > 0].min() if len(distances) > 1 else 1.0
 
 
-def as_rows(x: Any, name: str) -> Array:
-    """A matrix with a row for each observation. It may be traced."""
-    values = as_floats(x, name)
-    if values.ndim not in (1, 2):
-        raise ValueError(
-            f"{name} must be a vector, or have a row for each observation, got shape {values.shape}"
-        )
-    if not values.size:
-        raise ValueError(f"{name} is empty: at least one observation is needed")
-    return values.reshape(len(values), -1)
-
-
 def as_points(values: np.ndarray, weights: Any, nan_policy: str, name: str) -> Points:
     """Check the concrete result of `as_rows`, and drop the rows that count for nothing."""
     weights = as_weights(weights, len(values), name)
@@ -136,12 +124,3 @@ def as_points(values: np.ndarray, weights: Any, nan_policy: str, name: str) -> P
 
 def pooled(*samples: Points) -> Points:
     return Points(*map(np.concatenate, zip(*samples, strict=True)))
-
-
-def axis_names(x: Any, dimension: int) -> tuple[str, ...]:
-    """A data frame's column names, a series's name, or else the positions."""
-    if hasattr(x, "columns"):
-        return tuple(map(str, x.columns))
-    return (
-        (str(getattr(x, "name", None) or "value"),) if dimension == 1 else tuple(map(str, range(dimension)))
-    )

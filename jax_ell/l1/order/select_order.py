@@ -17,13 +17,14 @@ from jax_ell.distributions.real_line import Normal
 from jax_ell.engine.continuous.frame import within_limit
 from jax_ell.estimators.figures import plot_densities, plot_ellipses
 from jax_ell.estimators.result import Result, non_negative_option
-from jax_ell.l1.cells.points import Points, as_points, as_rows, axis_names
+from jax_ell.l1.cells.points import Points, as_points
 from jax_ell.l1.cells.schemes import Cubic
 from jax_ell.l1.order import line, space
 from jax_ell.l1.order.ladders import Components, Rung, Terms
 from jax_ell.l1.order.verdicts import Split
 from jax_ell.l1.testing.draws import as_seed, generator
 from jax_ell.numerics.boundary import Array, is_eager
+from jax_ell.numerics.rows import as_rows, axis_names
 from jax_ell.numerics.sample import as_sample
 from jax_ell.numerics.status import Status, readable
 from jax_ell.plotting.densities import mark_flagged

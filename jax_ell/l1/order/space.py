@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jax_ell.distributions.mixture import Mixture
-from jax_ell.distributions.multivariate import MultivariateNormal, check_full_rank
+from jax_ell.distributions.multivariate import MultivariateNormal
 from jax_ell.l1.cells.points import Points
 from jax_ell.l1.cells.rounding import blurred
 from jax_ell.l1.order.climbing import CANDIDATES
@@ -23,6 +23,7 @@ from jax_ell.l1.order.trimmed_em import Normals, fit_orders, outer_radius, polis
 from jax_ell.l1.order.verdicts import Choice, Split, Verdict, by_penalty, least_kept, trimmed_share
 from jax_ell.l1.rates import mean_split_distance
 from jax_ell.numerics.batching import bucket, pad
+from jax_ell.numerics.rank import check_full_rank
 
 MOST_DIMENSIONS, MOST_CUBIC_DIMENSIONS, MOST_CUBES = 20, 3, 2**13
 # The order is chosen on a random subset of a larger sample, and the estimate polished on a larger one.

@@ -11,7 +11,7 @@ from jax_ell.engine.continuous.frame import within_limit
 from jax_ell.estimators.fit import fit
 from jax_ell.l1.cells.counts import CellCounts, tally
 from jax_ell.l1.cells.partitions import Labels, Partition
-from jax_ell.l1.cells.points import Points, as_points, as_rows, axis_names
+from jax_ell.l1.cells.points import Points, as_points
 from jax_ell.l1.cells.rounding import Rounding
 from jax_ell.l1.cells.schemes import Need, as_scheme
 from jax_ell.l1.testing.draws import as_seed, generator
@@ -24,6 +24,7 @@ from jax_ell.l1.testing.splits import compare_counts
 from jax_ell.l1.testing.two_sample import compare_points, own_partition, with_extent
 from jax_ell.numerics.batching import power_of_two
 from jax_ell.numerics.boundary import Array, is_concrete, is_eager
+from jax_ell.numerics.rows import as_rows, axis_names
 from jax_ell.numerics.sample import as_weights, check_nan_policy
 
 

@@ -6,12 +6,13 @@ whitened in blocks, as are simulated blocks of the same size, and the blocks' la
 
 import numpy as np
 
-from jax_ell.distributions.multivariate import MultivariateNormal, check_full_rank
+from jax_ell.distributions.multivariate import MultivariateNormal
 from jax_ell.l1.cells.points import Points, as_points
 from jax_ell.l1.cells.rounding import blurred
 from jax_ell.l1.testing.result import Finding
 from jax_ell.l1.testing.rules import Rule
 from jax_ell.l1.testing.views import MOST_ROWS, compare_views
+from jax_ell.numerics.rank import check_full_rank
 
 
 def compare_with_normals(

@@ -15,7 +15,7 @@ from jax_ell.engine.continuous.frame import coordinate_units
 from jax_ell.engine.continuous.start import node_count
 from jax_ell.engine.likelihood import negative_log_likelihood
 from jax_ell.engine.problem import Fault, program, run
-from jax_ell.estimators.fit import Fit
+from jax_ell.estimators.fits.line import Fit
 from jax_ell.l1.cells.counts import gaps_by_level, nest, sums_by_level
 from jax_ell.l1.cells.partitions import Partition, last_before
 from jax_ell.l1.cells.points import Points

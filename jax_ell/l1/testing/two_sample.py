@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jax_ell.l1.cells.counts import CellCounts, placed, tally
-from jax_ell.l1.cells.points import Points, as_points, as_rows, axis_names, pooled
+from jax_ell.l1.cells.points import Points, as_points, pooled
 from jax_ell.l1.cells.schemes import Need, Tree, as_scheme
 from jax_ell.l1.testing.draws import as_seed, generator
 from jax_ell.l1.testing.result import Finding, L1Test, concluded
@@ -13,6 +13,7 @@ from jax_ell.l1.testing.rules import Rule
 from jax_ell.l1.testing.splits import compare_counts, effective_size
 from jax_ell.l1.testing.views import compare_views
 from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.rows import as_rows, axis_names
 from jax_ell.numerics.sample import as_weights, check_nan_policy
 
 

@@ -9,17 +9,19 @@ import numpy as np
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.description import as_family_model
+from jax_ell.distributions.independent import Independent
 from jax_ell.distributions.union import as_model, plain_family
 from jax_ell.engine.continuous.frame import within_limit
 from jax_ell.engine.problem import Fault, run
 from jax_ell.estimators.figures import plot_densities, plot_ellipses
 from jax_ell.estimators.result import Result
-from jax_ell.l1.cells.points import as_points, as_rows, axis_names
+from jax_ell.l1.cells.points import as_points
 from jax_ell.l1.yatracos.continuous import GENERATORS, over_family
 from jax_ell.l1.yatracos.finite import DRAWS, in_space, on_line
 from jax_ell.l1.yatracos.sets import members, set_count
 from jax_ell.numerics.batching import bucket, pad
 from jax_ell.numerics.boundary import Array, as_key, is_concrete, is_eager
+from jax_ell.numerics.rows import as_rows, axis_names
 from jax_ell.numerics.sample import as_sample
 from jax_ell.numerics.status import Status, readable, void_on_fault
 
@@ -99,7 +101,9 @@ def minimum_distance(
         raise ValueError(
             "fixed, bounds and a family's keywords need a family such as ell.Normal, not candidates"
         )
-    model, _ = as_model(candidates_or_family, multivariate=True)
+    model, _ = as_model(candidates_or_family)
+    if isinstance(model, Independent):
+        raise ValueError("minimum_distance needs identically distributed observations: use select")
     count = len(model)
     padded = pad(model, bucket(count, 16))
     if model.event_shape:

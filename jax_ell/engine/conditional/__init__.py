@@ -1,0 +1,1 @@
+"""Independent observations, each with a distribution of its own."""

@@ -1,0 +1,83 @@
+"""The ℓ-estimate of a conditional model, from its reweighted estimate."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jax_ell.distributions.independent import Independent
+from jax_ell.engine.conditional.model import Conditional, nodes
+from jax_ell.engine.conditional.scoring import maximise, whitening_at
+from jax_ell.engine.conditional.settling import Settled
+from jax_ell.engine.swarm.search import Arena, find_estimate, strongest
+from jax_ell.engine.swarm.votes import summed_moves, voting_arena
+from jax_ell.losses.base import Loss
+from jax_ell.losses.joint import OverMarginals
+from jax_ell.losses.kl import KL
+from jax_ell.losses.ratio import RatioLoss
+from jax_ell.numerics.boundary import Array, compiled
+from jax_ell.numerics.floats import bounded, eps, log_ratio
+from jax_ell.numerics.linear import product
+from jax_ell.numerics.rows import Rows
+from jax_ell.numerics.status import Status, unless
+
+
+class Saddle(NamedTuple):
+    """`points` stacks the estimate and its challenger. The `criterion` counts in the model's `counts`."""
+
+    points: Array
+    criterion: Array
+    status: Array
+
+
+@functools.partial(compiled, static=("optimizer", "spare"))
+def saddle(model: Conditional, start: Settled, loss: Loss, optimizer: Any, spare: int) -> Saddle:
+    weights, size = model.counts * model.possible, len(model.y)
+    if isinstance(loss, KL):
+        point, converged = maximise(model, start.point, weights, eps() ** 0.6, 500)
+        return Saddle(jnp.stack([point, point]), jnp.zeros(()), unless(converged, Status.NOT_CONVERGED))
+
+    arena = functools.partial(_arena_at, model, loss, model.counts * start.kept)
+    likeliest = maximise(model, start.point, weights, 1e-2, 8)[0] if size <= 4096 else start.point
+    point, move = find_estimate(arena, jnp.stack([start.point, likeliest]), model.live, size, optimizer)
+    rows, test = Rows(model.y[:, None], model.counts, Status.OK), OverMarginals(loss, None, spare)
+    own = test.prepare(Independent(model.marginals(point)), spare)
+
+    def statistic(rival: Array) -> Array:
+        return test.between(own.dist.dist, model.marginals(rival), rows)
+
+    rival, value = strongest(arena(point), move, start.point, statistic, size)
+    status = jnp.where(own.status == Status.OK, unless(~jnp.isnan(value), Status.NAN_STATISTIC), own.status)
+    return Saddle(jnp.stack([point, jnp.where(value > 0, rival, point)]), jnp.maximum(value, 0.0), status)
+
+
+def _arena_at(model: Conditional, loss: Loss, trusted: Array, point: Array) -> Arena:
+    """Moves are measured on the `trusted` rows, since a few with leverage would set the scale for all."""
+    whitening = whitening_at(model, point, trusted / trusted.sum())
+    shares = model.counts / model.counts.sum()
+
+    def moved(step: Array) -> Array:
+        return model.clip(point + product(step * model.live, whitening))
+
+    if not (isinstance(loss, RatioLoss) or model.irregular):
+        return voting_arena(model.votes(point, whitening), model.live, moved)
+
+    values, masses = (model.y[None], None) if isinstance(loss, RatioLoss) else nodes(model.marginals(point))
+
+    def log_densities(point: Array) -> Array:
+        if not model.irregular:
+            return bounded(model.log_likelihoods(point))[None]
+        return model.marginals(point).log_prob(jnp.concatenate([model.y[None], values]))
+
+    own = log_densities(point)
+
+    def against(move: Array) -> Array:
+        ratios = log_ratio(own, log_densities(moved(move)))
+        if isinstance(loss, RatioLoss):
+            return (shares * loss.vote(ratios[0])).sum() / 2
+        # Q(q>p) − P(p>q) is the mean under P of 1 where q > p, and of −q/p where q < p.
+        imbalance = (masses * jnp.sign(ratios[1:]) * jnp.exp(jnp.minimum(ratios[1:], 0.0))).sum(0)
+        return (shares * (jnp.sign(ratios[0]) - imbalance)).sum() / 2
+
+    return Arena(lambda moves, _: jax.vmap(against)(moves), summed_moves, moved, False)

@@ -1,0 +1,1 @@
+"""The kinds of `fit`, each with its results and its `reweight`."""
