@@ -73,9 +73,9 @@ class OverMarginals(Extension):
         return Candidate(dist, [], _no_density, None, None, status)
 
     def statistic(self, p: Any, q: Any, rows: Rows) -> Array:
-        return self.between(p.dist.dist, q.dist.dist, rows)
+        return self.between(p.dist.dist, q.dist.dist, rows, 128)
 
-    def between(self, p: Distribution, q: Distribution, rows: Rows) -> Array:
+    def between(self, p: Distribution, q: Distribution, rows: Rows, block: int = 1024) -> Array:
         def phi(first: Distribution, second: Distribution, x: Array) -> Array:
             sample = single(x)
             ready = prepare if self.loss.needs_only_densities else self._ready
@@ -90,7 +90,7 @@ class OverMarginals(Extension):
             return weighted(weights, jnp.where(infinite, 0.0, values)).sum(), votes
 
         # As under KL for identical observations, the one that rules out less weight wins outright.
-        finite, infinite = sum_rows(sums, (p, q, rows.values[:, 0], rows.weights), 128)
+        finite, infinite = sum_rows(sums, (p, q, rows.values[:, 0], rows.weights), block)
         return jnp.where(infinite == 0, finite, jnp.where(infinite > 0, jnp.inf, -jnp.inf))
 
     def distance(self, p: Candidate, q: Candidate) -> Array:

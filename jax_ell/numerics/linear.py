@@ -40,3 +40,8 @@ def lengths(vectors: Array) -> Array:
 
 def directions(vectors: Array) -> Array:
     return vectors / lengths(vectors)
+
+
+def row_totals(matrix: Array) -> Array:
+    """`matrix.sum(1)`. On a CPU a sum draws the arithmetic before it into a kernel that is several times slower."""
+    return product(matrix, jnp.ones(matrix.shape[1], matrix.dtype))

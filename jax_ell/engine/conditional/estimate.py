@@ -80,4 +80,4 @@ def _arena_at(model: Conditional, loss: Loss, trusted: Array, point: Array) -> A
         imbalance = (masses * jnp.sign(ratios[1:]) * jnp.exp(jnp.minimum(ratios[1:], 0.0))).sum(0)
         return (shares * (jnp.sign(ratios[0]) - imbalance)).sum() / 2
 
-    return Arena(lambda moves, _: jax.vmap(against)(moves), summed_moves, moved, False)
+    return Arena(jax.vmap(against), lambda moves, _: jax.vmap(jax.grad(against))(moves), summed_moves, moved, False)

@@ -213,15 +213,14 @@ class WithErrors(Linear):
             signs = jnp.sign(self.errors.scores(z)[0]) * ~on_fit - jnp.sign(above).mean()
             return Votes(rows, shares * signs, (shares * on_fit).sum())
         # What each row should vote is read at a few of its quantiles, in mirrored pairs.
-        pairs = int(np.clip(1024 // len(z), 1, 8))
+        pairs = int(np.clip(768 // len(z), 1, 4))
         scores = special.ndtri((np.arange(pairs)[:, None] + offsets(len(z))) / (2 * pairs))
         location, scale = self.errors.scores(
             jnp.concatenate([z[None], self.errors.at_normal_score(jnp.concatenate([scores, -scores]))])
         )
         sizes = jnp.abs(location) + jnp.abs(scale)
-        vectors = (location / sizes)[..., None] * rows + (scale / sizes)[..., None] * whitening[:, -1]
         masses = np.append(1, np.full(2 * pairs, -0.5 / pairs))[:, None] * shares
-        return Votes(vectors.reshape(-1, len(point)), masses.ravel(), 0.0)
+        return Votes(rows, masses, 0.0, location / sizes, scale / sizes, whitening[:, -1])
 
     def _recentred(self, point: Array, counts: Array) -> Array:
         """A robust fit passes through the middle of the errors, which need not be at 0."""

@@ -56,6 +56,9 @@ def settle(model: Conditional, start: Array, allowed: Array) -> Settled:
         )
         deleted = ratios * (freedom - 1) / jnp.maximum(freedom - ratios, 1e-9)
         ratios = jnp.where(state.kept & ~opening & (dispersion > 1), deleted, ratios)
+        if model.discrete:
+            # Counts that vary more than the model's have heavier tails too.
+            freedom = 1 / (1 / freedom + jnp.maximum(1 - 1.2 / dispersion, 0.0) / 24)
         thresholds, expected = model.expected_beyond(state.point, counts, freedom - 1)
         ratios = jnp.where(jnp.isnan(ratios), jnp.inf, ratios)
         kept = allowed & (ratios <= best_cut(beyond(ratios, counts, thresholds), expected, thresholds)[0])

@@ -4,8 +4,10 @@ A challenger has any mean, and a covariance that differs in size and along one a
 every normal. In more, a round costs n·d for each challenger, and the estimate's steps add up to any covariance.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import special
@@ -13,12 +15,12 @@ from scipy import special
 from jax_ell.distributions.normal_pairs import Whitened
 from jax_ell.engine.spatial.cloud import Cloud
 from jax_ell.engine.swarm.search import Arena
-from jax_ell.engine.swarm.votes import Votes, soft_sign, summed_moves, voting_arena
+from jax_ell.engine.swarm.votes import BLOCK, Votes, summed_moves, voting_arena
 from jax_ell.losses.base import Loss
 from jax_ell.losses.ratio import RatioLoss
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import eps
-from jax_ell.numerics.linear import damped, directions, lengths, product
+from jax_ell.numerics.linear import damped, directions, lengths, product, row_totals
 from jax_ell.numerics.rows import sum_rows
 
 # The length at which a move stands for its limit.
@@ -91,28 +93,40 @@ def arena_at(point: Whitened, cloud: Cloud, loss: Loss, known_cov: bool, draws: 
     table = tuple(each.astype(jnp.float32) for each in (z, (z**2).sum(1), shares))
     dimension = cloud.dimension.astype(jnp.float32)
 
-    def statistic(moves: Array, softness: Array | None) -> Array:
-        moves = directions(moves) * _NEAR if local else moves
-        rivals = _Challengers(*(each.astype(jnp.float32) for each in _Challengers.of(moves, cloud)))
+    def challengers(moves: Array) -> _Challengers:
+        rivals = _Challengers.of(directions(moves) * _NEAR if local else moves, cloud)
+        return _Challengers(*(each.astype(jnp.float32) for each in rivals))
 
-        def vote(on_shift: Array, on_axis: Array, squares: Array) -> Array:
-            ratios = rivals.log_ratios(on_shift, on_axis, squares, dimension)
-            if isinstance(loss, RatioLoss):
-                return loss.vote(ratios)
-            # Scaled so that a far row still feels the boundary come near.
-            return soft_sign(ratios / (_NEAR * jnp.maximum(squares / (2 * dimension), 1.0)), softness)
+    def vote(rivals: _Challengers, on_shift: Array, on_axis: Array, squares: Array, softness: Array | None) -> Array:
+        ratios = rivals.log_ratios(on_shift, on_axis, squares, dimension)
+        if isinstance(loss, RatioLoss):
+            return loss.vote(ratios) / 2
+        if softness is None:
+            return jnp.where(ratios > 0, 0.5, -0.5).astype(ratios.dtype)
+        # Scaled so that a far row still feels the boundary come near.
+        sharpness = (0.4 / (_NEAR * softness)).astype(ratios.dtype) * (1 / jnp.maximum(squares / (2 * dimension), 1.0))
+        scaled = jnp.clip(ratios * sharpness, -1, 1)
+        return scaled * (1 - jnp.abs(scaled) / 2)
 
-        def count(block: tuple[Array, Array, Array]) -> Array:
-            z, squares, shares = block
-            return (vote(product(rivals.shift, z.T), product(rivals.axis, z.T), squares) * shares).sum(1)
+    def count(moves: Array, softness: Array | None, block: tuple[Array, Array, Array]) -> Array:
+        rivals, (z, squares, shares) = challengers(moves), block
+        votes = vote(rivals, product(rivals.shift, z.T), product(rivals.axis, z.T), squares, softness)
+        return product(votes, shares).astype(float)
 
-        observed = sum_rows(count, table, 2**15)
-        if not local:
-            return observed.astype(float) / 2
-        first, second, squares = draws.astype(jnp.float32)
+    def unexpected(moves: Array, softness: Array | None) -> Array:
+        rivals, (first, second, squares) = challengers(moves), draws.astype(jnp.float32)
         across = lengths(rivals.shift - rivals.shift_on_axis * rivals.axis)
-        expected = vote(rivals.shift_on_axis * first + across * second, first, squares).mean(1)
-        return (observed - expected).astype(float) / 2
+        votes = vote(rivals, rivals.shift_on_axis * first + across * second, first, squares, softness)
+        return -row_totals(votes).astype(float) / len(first) if local else jnp.zeros(len(moves))
+
+    def statistic(moves: Array) -> Array:
+        return sum_rows(lambda block: count(moves, None, block), table, BLOCK) + unexpected(moves, None)
+
+    def slopes(moves: Array, softness: Array) -> Array:
+        def gradient(part: Callable[..., Array], *block: Any) -> Array:
+            return jax.grad(lambda moves: part(moves, softness, *block).sum())(moves)
+
+        return sum_rows(lambda block: gradient(count, block), table, BLOCK) + gradient(unexpected)
 
     def heading(moves: Array, shares: Array) -> Array:
         rivals = _Challengers.of(moves, cloud)
@@ -120,4 +134,4 @@ def arena_at(point: Whitened, cloud: Cloud, loss: Loss, known_cov: bool, draws: 
         change += jnp.diag(cloud.live * summed_moves(rivals.size, shares))
         return jnp.append(summed_moves(rivals.shift, shares), change)
 
-    return Arena(statistic, summed_moves if known_cov else heading, moved, local)
+    return Arena(statistic, slopes, summed_moves if known_cov else heading, moved, local)

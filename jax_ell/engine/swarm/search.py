@@ -17,6 +17,7 @@ from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import eps
 from jax_ell.numerics.linear import directions, lengths
+from jax_ell.numerics.rows import sum_rows
 
 # A challenger lives for one round at each of these softnesses, which also set the length of its steps.
 _SOFTNESS = (0.6, 0.25, 0.1, 0.04)
@@ -29,14 +30,16 @@ class Arena(NamedTuple):
     """The game at one estimate. A challenger is a move from it, of length 1 for one standard deviation.
 
     Attributes:
-        statistic: T per unit of weight for each move, smoothed unless the softness is None.
+        statistic: T per unit of weight for each move.
+        slopes: the gradient in each move of T, smoothed with that move's softness.
         heading: the step of the estimate for a weighted sum of moves.
         moved: the estimate after a step.
         local: whether T is its limit for short moves, so that only their direction counts.
         sweep: the best move in the plane of two, if that can be found exactly.
     """
 
-    statistic: Callable[[Array, Array | None], Array]
+    statistic: Callable[[Array], Array]
+    slopes: Callable[[Array, Array], Array]
     heading: Callable[[Array, Array], Array]
     moved: Callable[[Array], Any]
     local: bool
@@ -80,7 +83,7 @@ def find_estimate(
     def climb(arena: Arena, swarm: Array) -> Array:
         def step(carry: tuple[Array, Any], _: None) -> tuple[tuple[Array, Any], None]:
             swarm, state = carry
-            slopes = jax.grad(lambda swarm: -arena.statistic(swarm, softness).sum())(swarm)
+            slopes = -arena.slopes(swarm, softness)
             updates, state = ascent.update(
                 directions(jnp.nan_to_num(slopes, posinf=0, neginf=0) * live), state
             )
@@ -106,7 +109,7 @@ def find_estimate(
         pool = jnp.concatenate([swarm, state.memory, champions])
         if arena.sweep is not None:
             pool = jnp.concatenate([pool, arena.sweep(champion, strangers[-1])[None]])
-        values = arena.statistic(pool, None)
+        values = arena.statistic(pool)
         broken, values = jnp.isnan(values).all(), jnp.where(jnp.isnan(values), -1.0, values)
         champion, value = pool[jnp.argmax(values)], jnp.where(broken, jnp.inf, jnp.maximum(values.max(), 0.0))
 

@@ -9,26 +9,29 @@ from jax import lax
 from jax_ell.engine.swarm.search import Arena
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import eps
-from jax_ell.numerics.linear import directions, product
+from jax_ell.numerics.linear import directions, lengths, product, row_totals
 from jax_ell.numerics.rows import sum_rows
+from jax_ell.numerics.rows import sum_rows
+
+
+BLOCK = 2048
 
 
 class Votes(NamedTuple):
     """2T = Σ mass · sign(score · move) − `pinned`, in shares of the total weight.
 
-    Negative masses stand for what the model itself expects. `pinned` is the share of the observations that
-    sit at their mode, and so vote against every move.
+    A score is one of the `rows`. Given an `extra` vector, each row stands for several scores, `along`·row +
+    `across`·extra, and those two arrays and `masses` have a first axis for them. Negative masses stand for
+    what the model itself expects. `pinned` is the share of the observations that sit at their mode, and so
+    vote against every move.
     """
 
-    scores: Array
+    rows: Array
     masses: Array
     pinned: Array
-
-
-def soft_sign(values: Array, softness: Array | None) -> Array:
-    return (
-        jnp.sign(values) if softness is None else values / (jnp.abs(values) + softness.astype(values.dtype))
-    )
+    along: Array = 1.0
+    across: Array = 0.0
+    extra: Array | None = None
 
 
 def summed_moves(moves: Array, shares: Array) -> Array:
@@ -36,33 +39,56 @@ def summed_moves(moves: Array, shares: Array) -> Array:
 
 
 def voting_arena(votes: Votes, live: Array, moved: Callable[[Array], Any]) -> Arena:
-    scores = directions(votes.scores) * jnp.sqrt(live.sum())
-    # Small problems can tell neighbouring directions apart, and large ones need the speed.
-    kind = scores.dtype if len(scores) <= 4096 else jnp.float32
-    table = scores.astype(kind), votes.masses.astype(kind)
+    # In a plane the search is exact, and must tell neighbouring directions apart. Elsewhere it needs the speed.
+    kind = votes.rows.dtype if len(live) <= 2 else jnp.float32
+    extra = jnp.zeros(len(live)) if votes.extra is None else votes.extra
+    sizes = lengths(votes.rows)
+    masses = jnp.atleast_2d(votes.masses) * ((votes.extra is not None) | votes.rows.any(1))
+    along, across = votes.along * sizes.T, votes.across * lengths(extra)
+    scale = jnp.sqrt(live.sum()) / lengths(jnp.stack(jnp.broadcast_arrays(along, across), -1))[..., 0]
+    columns = (jnp.broadcast_to(each, masses.shape).astype(kind) for each in (along * scale, across * scale, masses))
+    table, extra = ((votes.rows / sizes).astype(kind), *zip(*columns, strict=True)), directions(extra).astype(kind)
 
-    def statistic(moves: Array, softness: Array | None) -> Array:
-        units = directions(moves).astype(kind)
+    def projections(units: Array, block: tuple[Any, ...]) -> list[tuple[Array, Array]]:
+        """Each group of scores times each unit move, with their masses."""
+        on_rows, on_extra = product(units, block[0].T), (units * extra).sum(1, keepdims=True)
+        return [(along * on_rows + across * on_extra, masses) for along, across, masses in block[1:]]
 
-        def count(block: tuple[Array, Array]) -> Array:
-            return (soft_sign(product(units, block[0].T), softness) * block[1]).sum(1)
+    def statistic(moves: Array) -> Array:
+        def count(block: tuple[Any, ...]) -> Array:
+            groups = projections(directions(moves).astype(kind), block)
+            return row_totals(sum(jnp.where(values > 0, masses, -masses) for values, masses in groups))
 
-        return (sum_rows(count, table, 2**15).astype(float) - votes.pinned) / 2
+        return (sum_rows(count, table, BLOCK).astype(float) - votes.pinned) / 2
+
+    def slopes(moves: Array, softness: Array) -> Array:
+        units, sharpness = directions(moves).astype(kind), (0.4 / softness).astype(kind)
+
+        def pull(block: tuple[Any, ...]) -> Array:
+            # The sign is smoothed with a triangle, which needs no division.
+            near = [masses * jnp.maximum(1 - jnp.abs(values) * sharpness, 0) for values, masses in projections(units, block)]
+            along, across = (sum(each * group[k] for each, group in zip(near, block[1:], strict=True)) for k in (0, 1))
+            return product(along, block[0]) + (0.0 if votes.extra is None else row_totals(across)[:, None] * extra)
+
+        pulls = sum_rows(pull, table, BLOCK)
+        return (pulls - units * (pulls * units).sum(1, keepdims=True)).astype(float)
 
     def sweep(first: Array, second: Array) -> Array:
         """Turn from −second through first to second, adding up the votes as they change."""
         first = directions(first)
         second = directions(second - (second * first).sum() * first)
-        along, across = product(jnp.stack([first, second]), scores.T)
+        groups = projections(jnp.stack([first, second]).astype(kind), table)
+        (along, across), masses = (jnp.concatenate(parts, -1) for parts in zip(*groups, strict=True))
         side = jnp.where(across == 0, jnp.sign(along), jnp.sign(across))
         angles, changes = lax.sort(
-            (jnp.arctan2(-along * side, across * side), side * votes.masses), num_keys=1
+            (jnp.arctan2(-along * side, across * side), side * masses), num_keys=1
         )
         totals = 2 * jnp.cumsum(changes) - changes.sum()
         gaps = jnp.diff(angles, append=angles[0] + jnp.pi)
-        best = jnp.argmax(jnp.where(gaps > 64 * eps(), jnp.abs(totals) + 64 * eps() * gaps, -1.0))
+        rounding = 64 * jnp.finfo(kind).eps
+        best = jnp.argmax(jnp.where(gaps > rounding, jnp.abs(totals) + rounding * gaps, -1.0))
         angle = angles[best] + gaps[best] / 2
         return (jnp.cos(angle) * first + jnp.sin(angle) * second) * jnp.where(totals[best] < 0, -1, 1)
 
-    exact = len(scores) <= 4096 or len(live) <= 2
-    return Arena(statistic, summed_moves, moved, True, sweep if exact else None)
+    sweeps = len(live) <= 2 or (len(live) <= 8 and masses.size <= 2048)
+    return Arena(statistic, slopes, summed_moves, moved, True, sweep if sweeps else None)
