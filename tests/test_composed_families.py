@@ -68,8 +68,7 @@ def test_exponential_families_match_scipy():
         (lambda: ell.MultivariateNormal([0, 0], np.eye(3)), "to match loc"),
         (lambda: ell.MultivariateNormal([0, 0], np.eye(2)).log_prob([1, 2, 3]), "points of shape"),
         (lambda: ell.MultivariateNormal([0, 0], np.eye(2)).cdf([1, 2]), "has no cdf"),
-        (lambda: ell.select([1], ell.MultivariateNormal([0, 0], np.eye(2))), "is multivariate"),
-        (lambda: ell.fit([1], ell.MultivariateNormal), "is multivariate"),
+        (lambda: ell.Shifted(ell.MultivariateNormal([0, 0], np.eye(2)), 1), "is multivariate"),
         (lambda: ell.fit([1], ell.Mixture), "from a starting point"),
     ],
 )

@@ -50,32 +50,27 @@ def test_identical_marginals_of_two_families_give_the_plain_statistic():
     assert LINES.sample(0, 3).shape == (3, 5, 40)
 
 
-@pytest.mark.parametrize("loss", ["tv", "hellinger", "rho", "kl"])
-def test_multivariate_statistics_match_a_grid_integral(loss):
+def on_a_grid(loss, first, second):
+    """φ at the points, and the distance."""
     axis = np.linspace(-14, 14, 1400)
     grid, cell = np.stack(np.meshgrid(axis, axis * 2**0.25), -1), (axis[1] - axis[0]) ** 2 * 2**0.25
-    laws = [stats.multivariate_normal(each.loc, each.cov) for each in NORMALS]
+    laws = [stats.multivariate_normal(each.loc, each.cov) for each in (first, second)]
+    (log_p, log_q), (a, b) = [law.logpdf(grid) for law in laws], [law.pdf(POINTS) for law in laws]
+    p, q = np.exp(log_p) * cell, np.exp(log_q) * cell
+    if loss == "tv":
+        return (np.sign(b - a) - q[q > p].sum() + p[p > q].sum()) / 2, abs(p - q).sum() / 2
+    if loss == "kl":
+        return np.log(b / a) / 2, (p * (log_p - log_q)).sum()
+    hellinger = (np.sqrt(p + q) * (q**0.5 - p**0.5)).sum() / 4 + (b**0.5 - a**0.5) / np.sqrt(a + b) / 2
+    return np.tanh(np.log(b / a) / 4) / 2 if loss == "rho" else hellinger, 1 - np.sqrt(p * q).sum()
+
+
+@pytest.mark.parametrize("loss", ["tv", "hellinger", "rho", "kl"])
+def test_multivariate_statistics_match_a_grid_integral(loss):
     found = ell.pairwise(POINTS, NORMALS, loss=loss, weights=WEIGHTS)
     distances = ell.distance(NORMALS[0], NORMALS, loss=loss)
     for k in 1, 2, 3:
-        (p, q), (a, b) = ([laws[j].pdf(x) for j in (0, k)] for x in (grid, POINTS))
-        h2 = 1 - np.sqrt(p * q).sum() * cell
-        phi, distance = {
-            "tv": lambda: (
-                (np.sign(b - a) - (q[q > p].sum() - p[p > q].sum()) * cell) / 2,
-                abs(p - q).sum() * cell / 2,
-            ),
-            "hellinger": lambda: (
-                (np.sqrt(p + q) * (q**0.5 - p**0.5)).sum() * cell / 4
-                + (b**0.5 - a**0.5) / np.sqrt(a + b) / 2,
-                h2,
-            ),
-            "rho": lambda: (np.tanh(np.log(b / a) / 4) / 2, h2),
-            "kl": lambda: (
-                np.log(b / a) / 2,
-                (p * (laws[0].logpdf(grid) - laws[k].logpdf(grid))).sum() * cell,
-            ),
-        }[loss]()
+        phi, distance = on_a_grid(loss, NORMALS[0], NORMALS[k])
         assert found[0, k] == pytest.approx(WEIGHTS @ phi, abs=0.03 if loss == "tv" else 1e-6)
         assert distances[k] == pytest.approx(distance, abs=1e-5)
 

@@ -36,11 +36,16 @@ def saddle(model: Conditional, start: Settled, loss: Loss, optimizer: Any, spare
     weights, size = model.counts * model.possible, len(model.y)
     if isinstance(loss, KL):
         point, converged = maximise(model, start.point, weights, eps() ** 0.6, 500)
+        point = model.polished(point, weights)
         return Saddle(jnp.stack([point, point]), jnp.zeros(()), unless(converged, Status.NOT_CONVERGED))
 
     arena = functools.partial(_arena_at, model, loss, model.counts * start.kept)
-    likeliest = maximise(model, start.point, weights, 1e-2, 8)[0] if size <= 4096 else start.point
-    point, move = find_estimate(arena, jnp.stack([start.point, likeliest]), model.live, size, optimizer)
+    starts = start.point[None]
+    if size <= 4096:
+        # Any density is far from rows that lie exactly on the fit, so a wide one might win by a little.
+        likeliest = maximise(model, start.point, weights, 1e-2, 8)[0]
+        starts = jnp.stack([start.point, jnp.where(model.is_exact(start.point), start.point, likeliest)])
+    point, move = find_estimate(arena, starts, model.live, size, optimizer)
     rows, test = Rows(model.y[:, None], model.counts, Status.OK), OverMarginals(loss, None, spare)
     own = test.prepare(Independent(model.marginals(point)), spare)
 

@@ -6,11 +6,11 @@ import numpy as np
 from jax.scipy import special
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.real_line import Normal
+from jax_ell.distributions.real_line import Laplace, Normal
 from jax_ell.engine.conditional.errors import Errors, located
 from jax_ell.engine.conditional.model import Conditional, offsets
 from jax_ell.engine.conditional.responses import ExponentialLink, Link, LogisticLink
-from jax_ell.engine.conditional.trimmed import least_squares_step
+from jax_ell.engine.conditional.trimmed import least_absolute, least_squares_step
 from jax_ell.engine.excess import beyond, cut_scores
 from jax_ell.engine.swarm.votes import Votes
 from jax_ell.numerics.boundary import Array
@@ -145,6 +145,9 @@ class WithErrors(Linear):
     def log_scale(self, point: Array) -> Array:
         return point[-1] if self.free_scale else self.floor
 
+    def is_exact(self, point: Array) -> Array:
+        return self.free_scale & (self.log_scale(point) <= self.floor + 1)
+
     def clip(self, point: Array) -> Array:
         return point.at[-1].max(self.floor) if self.free_scale else point
 
@@ -201,6 +204,12 @@ class WithErrors(Linear):
         return self.clip(
             jnp.append(slopes, jnp.log(average((self.y - self.predictor(slopes)) ** 2, weights)) / 2)
         )
+
+    def polished(self, point: Array, weights: Array) -> Array:
+        if type(self.errors.base) is not Laplace:
+            return point
+        residuals = (self.residuals(point) - self.errors.centre) * jnp.exp(self.log_scale(point))
+        return point.at[: self.width].add(least_absolute(self.design, residuals, weights, 150))
 
     def votes(self, point: Array, whitening: Array) -> Votes:
         z, shares = self.residuals(point), self.counts / self.counts.sum()

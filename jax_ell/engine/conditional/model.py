@@ -66,6 +66,14 @@ class Conditional(eqx.Module):
         """The likeliest point, where one step finds it."""
         return None
 
+    def polished(self, point: Array, weights: Array) -> Array:
+        """The likeliest point, from where scoring stalls on a likelihood with corners."""
+        return point
+
+    def is_exact(self, point: Array) -> Array:
+        """Whether the spread has shrunk to nothing."""
+        return False
+
     def clip(self, point: Array) -> Array:
         return point
 

@@ -204,7 +204,7 @@ def _dispersion(model: Linear, point: Array, weights: Array, freedom: Array) -> 
 
 def _warning(model: Linear, point: Array, weights: Array) -> Array:
     if isinstance(model, WithErrors):
-        return unless(~(model.free_scale & (model.log_scale(point) <= model.floor + 1)), Status.EXACT_FIT)
+        return unless(~model.is_exact(point), Status.EXACT_FIT)
     # The design is whitened, so a direction without information is one in which every row is certain.
     errors = (whitening_at(model, point, weights / weights.sum()) ** 2).sum(0)
     return unless(jnp.where(model.live, errors, 0.0).max() < eps() ** -0.4, Status.SEPARATED)

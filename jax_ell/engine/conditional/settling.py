@@ -45,7 +45,8 @@ def settle(model: Conditional, start: Array, allowed: Array) -> Settled:
         typical = lax.cond(
             opening, lambda: rough_quantile(surprises, counts, 0.5) / NORMAL_MAD**2, lambda: usual
         )
-        dispersion = model.dispersion(typical)
+        # In a small sample a trimmed start fits its own half far too well, and would find the rest outlying.
+        dispersion = model.dispersion(typical) * jnp.where(opening, 1 + 5 * (model.fitted + 1) / freedom, 1.0)
 
         # Each row is judged by the fit to the other kept rows.
         leverages = jnp.where(
@@ -56,6 +57,8 @@ def settle(model: Conditional, start: Array, allowed: Array) -> Settled:
         )
         deleted = ratios * (freedom - 1) / jnp.maximum(freedom - ratios, 1e-9)
         ratios = jnp.where(state.kept & ~opening & (dispersion > 1), deleted, ratios)
+        # Each row set aside was a choice, which the fit of the others has gained from.
+        freedom = freedom / (1 + (counts.sum() - weights.sum()) / freedom)
         if model.discrete:
             # Counts that vary more than the model's have heavier tails too.
             freedom = 1 / (1 / freedom + jnp.maximum(1 - 1.2 / dispersion, 0.0) / 24)

@@ -22,9 +22,9 @@ def least_squares_step(design: Array, residuals: Array, weights: Array) -> Array
 
 
 def least_absolute(design: Array, y: Array, weights: Array, steps: Array) -> Array:
-    def reweigh(_: Array, coefficients: Array) -> Array:
+    def reweigh(step: Array, coefficients: Array) -> Array:
         residuals = y - product(design, coefficients)
-        floor = rough_quantile(jnp.abs(residuals), weights, 0.5, 10) / 32 + 1e-30
+        floor = rough_quantile(jnp.abs(residuals), weights, 0.5, 10) / 32 * 0.9**step + 1e-30
         shares = weights * floor / jnp.maximum(jnp.abs(residuals), floor)
         return coefficients + least_squares_step(design, residuals, shares)
 

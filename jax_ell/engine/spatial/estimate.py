@@ -70,12 +70,14 @@ def saddle(rows: Rows, known: Known, start: Filtered, loss: Loss, draws: Array, 
     """The mean and covariance of the ℓ-estimate, its criterion, and those of its challenger."""
     rows, known = without_derivative((rows, known), "a multivariate fit")
     cloud, known_cov = _cloud(rows, known, start.centre, start.axes), known.cov is not None
-    everything = jnp.ones(len(rows.weights), bool)
-    likeliest = (cloud.mean(everything), start.cov) if known_cov else cloud.moments(everything)
     if isinstance(loss, KL):
+        everything = jnp.ones(len(rows.weights), bool)
+        likeliest = (cloud.mean(everything), start.cov) if known_cov else cloud.moments(everything)
         return start.in_units(*likeliest), jnp.zeros(()), start.in_units(*likeliest)
 
-    starts = jax.vmap(Whitened.of)(*map(jnp.stack, zip((start.mean, start.cov), likeliest, strict=True)))
+    # The origin is the median of each column, which is the deepest point if most rows are there.
+    means = jnp.stack([start.mean, jnp.where(start.status == Status.EXACT_FIT, start.mean, 0.0)])
+    starts = jax.vmap(Whitened.of, (0, None))(means, start.cov)
     arena = functools.partial(arena_at, cloud=cloud, loss=loss, known_cov=known_cov, draws=draws)
     size = len(rows.weights)
     point, move = find_estimate(arena, starts, live_moves(cloud, known_cov), size, optimizer)
@@ -93,8 +95,5 @@ def saddle(rows: Rows, known: Known, start: Filtered, loss: Loss, draws: Array, 
 
 def _cloud(rows: Rows, known: Known, centre: Array, axes: Array) -> Cloud:
     offsets = rows.values - centre
-    if known.cov is None:
-        points = offsets / jnp.diag(axes)
-    else:
-        points = product(offsets, inverse_root(known.cov).T)
+    points = offsets / jnp.diag(axes) if known.cov is None else product(offsets, inverse_root(known.cov).T)
     return Cloud(tamed(points), rows.weights / one_observation(rows.weights), known.live, ~known.holds_loc)

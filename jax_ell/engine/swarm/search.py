@@ -68,9 +68,10 @@ def find_estimate(
 ) -> Any:
     """The estimate, and the move to its strongest challenger.
 
-    `starts` stacks two points, the more trusted first. `live` masks the coordinates of a move.
+    `starts` stacks one point or two, the more trusted first. `live` masks the coordinates of a move.
     """
-    brood, plan = _plan(rows, len(live))
+    count = len(jax.tree.leaves(starts)[0])
+    brood, plan = _plan(rows, len(live), count > 1)
     softness = np.repeat(_SOFTNESS, brood)[:, None]
     ascent = optax.sgd(1.0, momentum=0.3)
     optimizer = optax.with_extra_args_support(
@@ -147,7 +148,7 @@ def find_estimate(
     swarm, memory = (fresh(part.reshape(4 * brood, -1)) for part in (noise[-4:], noise[-8:-4]))
     step = jax.eval_shape(lambda: arena_at(take(starts, 0)).heading(swarm, swarm[:, 0]))
     state = _State(
-        take(starts, np.array([0, 1, 0])),
+        take(starts, np.array([0, count - 1, 0])),
         jnp.full(3, jnp.inf),
         swarm[:3],
         swarm,
@@ -171,11 +172,11 @@ def strongest(arena: Arena, move: Array, other: Any, statistic: Callable[[Any], 
     return take((rivals, values), best)
 
 
-def _plan(rows: int, size: int) -> tuple[int, _Round]:
+def _plan(rows: int, size: int, second: bool) -> tuple[int, _Round]:
     """The challengers born in each round, and the rounds. Small problems can afford more of both."""
     brood, cycles, steps = (8, 3, 20) if rows <= 512 else (4, 2, 20) if rows <= 4096 else (4, 1, 12)
     cycles, judging = cycles * (3 if size <= 2 else 1), 3 if rows <= 4096 else 2
-    rounds = [(_INCUMBENT, 0.0, False)] * 4 + [(_BEST, 0.0, False)] * (4 if rows <= 4096 else 0)
+    rounds = [(_INCUMBENT, 0.0, False)] * 4 + [(_BEST, 0.0, False)] * (4 if second else 0)
     for cycle in range(cycles):
         paces = np.geomspace((0.7, 0.3, 1.5)[cycle % 3], 0.06, steps)
         rounds += [(_CURRENT, pace, k == 0) for k, pace in enumerate(paces)]
