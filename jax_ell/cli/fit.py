@@ -1,7 +1,6 @@
 """`jax-ell fit`."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
@@ -9,23 +8,37 @@ from typer import Option
 import jax_ell as ell
 from jax_ell.cli import shared
 from jax_ell.cli.auto import compare_families
-from jax_ell.cli.fit_html import as_html
+from jax_ell.cli.fit_columns import fit_columns
+from jax_ell.cli.fit_html import MOST_ROWS, report_writer
 from jax_ell.cli.fit_record import as_record
+from jax_ell.cli.fit_summary import facts, sections
 from jax_ell.cli.fit_text import as_text
 from jax_ell.cli.intervals import interval_record
-from jax_ell.cli.options import BOUNDS_FORM, FIT_FAMILIES, FIXED_FORM, check_seed, parse_loss, parse_model
-from jax_ell.cli.outputs import check_outputs, check_plot, check_suffix, deliver, plot_writer
+from jax_ell.cli.options import (
+    BOUNDS_FORM,
+    FIT_FAMILIES,
+    FIXED_FORM,
+    check_seed,
+    is_multivariate,
+    parse_loss,
+    parse_model,
+)
+from jax_ell.cli.outputs import checked_outputs, deliver, plot_writer
 from jax_ell.cli.progress import progress
-from jax_ell.io.flagged import SUFFIXES, write_flagged
+from jax_ell.cli.samples import read_rows
+from jax_ell.io.flagged import write_flagged
 from jax_ell.io.reader import read_column
 from jax_ell.plotting.densities import mark_flagged
-from jax_ell.plotting.files import inline_svg
 
 
 def fit(
     data: shared.Data,
     family: Annotated[
-        str, Option(help=f"One of {', '.join(FIT_FAMILIES)}, or auto to compare the plausible ones.")
+        str,
+        Option(
+            help=f"One of {', '.join(FIT_FAMILIES)}; auto, to compare the plausible ones; or "
+            "multivariatenormal, which takes every numeric column unless some are named."
+        ),
     ] = "normal",
     components: shared.Components = None,
     categories: Annotated[int | None, Option(help="How many categories a categorical has.")] = None,
@@ -40,31 +53,34 @@ def fit(
     bootstrap_rows: Annotated[
         int, Option(help="Bootstrap this many rows of a larger file, and rescale the confidence intervals.")
     ] = 10_000,
-    column: shared.Column = None,
+    column: shared.Columns = None,
     missing: shared.Missing = "error",
     decimal: shared.Decimal = None,
     header: shared.Header = None,
     as_json: shared.Json = False,
     plot: shared.Plot = None,
-    flagged: Annotated[
-        Path | None, Option(help="Write every row with its outlier flag and weight, to a .csv or .tsv file.")
-    ] = None,
-    report: Annotated[Path | None, Option(help="Write a self-contained HTML page.")] = None,
-    save: Annotated[Path | None, Option(help="Write the result as JSON that ell.load reads.")] = None,
+    flagged: shared.Flagged = None,
+    report: shared.Report = None,
+    save: shared.Save = None,
 ) -> None:
     """Estimate a family's parameters, with confidence intervals, and flag the outliers."""
     sizes = {"components": components, "categories": categories, "bins": bins}
-    named_family, model = parse_model(family, fixed or [], bounds or [], sizes)
+    several = len(column or ()) > 1 or is_multivariate(family)
+    named_family, model = parse_model(
+        "normal" if is_multivariate(family) else family, fixed or [], bounds or [], sizes
+    )
+    if several and named_family is not ell.Normal:
+        raise ValueError(f"several columns need --family normal, not {family}")
     chosen_loss = parse_loss(loss, interval)
     _check_bootstrap(replicates, level, seed, bootstrap_rows)
-    paths = {"--save": save, "--flagged": flagged, "--plot": plot, "--report": report}
-    outputs = {option: path for option, path in paths.items() if path is not None}
-    check_outputs(data, outputs)
-    if flagged is not None:
-        check_suffix("--flagged", flagged, SUFFIXES)
-    check_plot(data, plot)
+    outputs = checked_outputs(data, save=save, flagged=flagged, plot=plot, report=report)
+    if several:
+        rows = read_rows(data, column, missing, decimal, header, others=not column)
+        return fit_columns(rows, data, model, chosen_loss, loss.lower(), level, as_json, outputs)
 
-    observed = read_column(data, column=column, missing=missing, decimal=decimal, header=header)
+    observed = read_column(
+        data, column=column[0] if column else None, missing=missing, decimal=decimal, header=header
+    )
     x = observed.values
 
     def estimate(family: type[ell.Distribution]) -> ell.Reweighted:
@@ -87,15 +103,19 @@ def fit(
         result.plot(x, ax=ax).set_xlabel(observed.name, parse_math=False)
         mark_flagged(ax, x[result.outliers])
 
-    def write_report(path: Path) -> None:
-        source = "standard input" if data == "-" else Path(data).name
-        path.write_text(as_html(record, source, inline_svg(draw)), encoding="utf-8", errors="replace")
-
     writers = {
         "--save": result.save,
-        "--flagged": lambda path: write_flagged(path, observed, result.outliers, result.weights),
+        "--flagged": lambda path: write_flagged(
+            path, observed.table, observed.places, result.outliers, result.weights
+        ),
         "--plot": plot_writer(draw),
-        "--report": write_report,
+        "--report": report_writer(
+            f"{record['family']} fit to {record['column']}",
+            data,
+            facts(record),
+            sections(record, MOST_ROWS),
+            draw,
+        ),
     }
     deliver(json.dumps(record, indent=2, allow_nan=False) if as_json else as_text(record), outputs, writers)
 

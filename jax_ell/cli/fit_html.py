@@ -1,12 +1,16 @@
 """The record of a fit, as a web page that needs no other file."""
 
+from collections.abc import Callable
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import jax_ell as ell
-from jax_ell.cli.fit_summary import Section, facts, sections
+from jax_ell.cli.facts import Fact
+from jax_ell.cli.fit_summary import Section
+from jax_ell.plotting.files import inline_svg
 
-_MOST_ROWS = 200
+MOST_ROWS = 200
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff; max-width: 46rem;
   margin: 2rem auto; padding: 0 1rem; }
@@ -33,13 +37,20 @@ svg { width: 100%; height: auto; }
 """
 
 
-def as_html(record: dict[str, Any], source: str, svg: str) -> str:
-    title = escape(f"{record['family']} fit to {record['column']}")
-    listed = "\n".join(
-        f'<dt class="{label.lower()}">{label}</dt><dd>{escape(text)}</dd>'
-        for label, text in [("File", source), *facts(record)]
+def report_writer(
+    title: str, data: str, facts: list[Fact], sections: list[Section], draw: Callable[[Any], object]
+) -> Callable[[Path], object]:
+    facts = [("File", "standard input" if data == "-" else Path(data).name), *facts]
+    return lambda path: path.write_text(
+        _as_html(escape(title), facts, sections, inline_svg(draw)), encoding="utf-8", errors="replace"
     )
-    estimates, *others = map(_section, sections(record, _MOST_ROWS))
+
+
+def _as_html(title: str, facts: list[Fact], sections: list[Section], svg: str) -> str:
+    listed = "\n".join(
+        f'<dt class="{label.lower()}">{label}</dt><dd>{escape(text)}</dd>' for label, text in facts
+    )
+    estimates, *others = map(_section, sections)
     return f"""<!doctype html>
 <html lang="en">
 <head>
@@ -54,7 +65,7 @@ def as_html(record: dict[str, Any], source: str, svg: str) -> str:
 {listed}
 </dl>
 {estimates}
-<figure role="img" aria-label="Both estimates over a histogram of the data">{svg}</figure>
+<figure role="img" aria-label="The estimate over the data">{svg}</figure>
 {"".join(others)}
 <footer>jax-ell {ell.__version__}</footer>
 </body>

@@ -29,7 +29,7 @@ def as_record(
     statuses = {"reweighted estimate": result.status, "raw estimate": raw.status}
     if interval is not None:
         statuses["intervals"] = ell.Status[interval["status"]]
-    warnings = _warnings(statuses)
+    warnings = status_warnings(statuses)
     if result.contamination > _SUSPECT_CONTAMINATION:
         others = "a normalmixture" if comparison else "--family auto or a normalmixture"
         warnings.append(
@@ -59,7 +59,7 @@ def as_record(
     }
 
 
-def _warnings(statuses: dict[str, ell.Status]) -> list[str]:
+def status_warnings(statuses: dict[str, ell.Status]) -> list[str]:
     return [
         f"{status.name}, for the {' and the '.join(part for part in statuses if statuses[part] is status)}: "
         f"{status.advice}."

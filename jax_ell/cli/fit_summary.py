@@ -48,7 +48,7 @@ def _estimates(record: dict[str, Any]) -> Section:
         sources += [interval["low"], interval["high"]] if interval else []
         for k, numbers in enumerate(zip(*(np.ravel(source[name]) for source in sources), strict=True)):
             label, fixed = f"{name}[{k}]" if np.ndim(value) else name, name in record["fixed"]
-            estimate, raw, *ends = _rounded(numbers)
+            estimate, raw, *ends = rounded(numbers)
             ranges = ["" if fixed else " to ".join(ends)] if interval else []
             table.append([label + " (fixed)" * fixed, estimate, *ranges, raw])
     notes = [
@@ -59,7 +59,7 @@ def _estimates(record: dict[str, Any]) -> Section:
     return Section("Estimates", table, notes + ([_interval_note(interval, record["n"])] if interval else []))
 
 
-def _rounded(numbers: tuple[float, ...]) -> list[str]:
+def rounded(numbers: tuple[float, ...]) -> list[str]:
     """An estimate, the raw one and any interval, to the decimal place that the interval's width supports."""
     width = numbers[3] - numbers[2] if len(numbers) == 4 else 0
     if not (1e-9 < width < 1e9 and max(map(abs, numbers)) < 1e12):

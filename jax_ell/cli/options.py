@@ -72,6 +72,10 @@ def parse_nested(
     return families[_family_name(family, families)], _constraints(fixed, bounds)
 
 
+def is_multivariate(family: str) -> bool:
+    return _plain(family) == "multivariatenormal"
+
+
 def parse_partition(text: str | None) -> Any:
     if text is None or text.isalpha():
         return text
@@ -88,6 +92,10 @@ def parse_partition(text: str | None) -> Any:
         raise ValueError(
             f"--partition {text}: {error}; write quantile:CELLS, tree:CELLS, cubic:WIDTH, or edges as 0,1,5"
         ) from None
+
+
+def parse_fixed(entries: list[str]) -> dict[str, Any]:
+    return _by_parameter("--fixed", entries, lambda text: _parse_list(text).squeeze(), FIXED_FORM)
 
 
 def check_seed(seed: int) -> None:
@@ -113,13 +121,17 @@ def parse_loss(name: str, interval: str | None) -> ell.Loss:
 
 def _constraints(fixed: list[str], bounds: list[str]) -> dict[str, Any]:
     return {
-        "fixed": _by_parameter("--fixed", fixed, lambda text: _parse_list(text).squeeze(), FIXED_FORM),
+        "fixed": parse_fixed(fixed),
         "bounds": _by_parameter("--bounds", bounds, _parse_ends, BOUNDS_FORM),
     }
 
 
+def _plain(family: str) -> str:
+    return re.sub("[-_]", "", family.lower())
+
+
 def _family_name(family: str, known: Collection[str]) -> str:
-    name = re.sub("[-_]", "", family.lower())
+    name = _plain(family)
     if name not in known:
         raise ValueError(f"unknown family {family!r}: use one of {', '.join(known)}")
     return name

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jax_ell.io.flagged import SUFFIXES
 from jax_ell.io.replacing import real_path, replace_file
 from jax_ell.plotting.files import figure_file, figure_suffixes
 
@@ -47,6 +48,16 @@ def check_plot(data: str, plot: Path | None) -> None:
     if plot is not None:
         check_outputs(data, {"--plot": plot})
         check_suffix("--plot", plot, figure_suffixes())
+
+
+def checked_outputs(data: str, **paths: Path | None) -> dict[str, Path]:
+    """The paths that were given, by option."""
+    outputs = {f"--{name}": path for name, path in paths.items() if path is not None}
+    check_outputs(data, outputs)
+    if "--flagged" in outputs:
+        check_suffix("--flagged", outputs["--flagged"], SUFFIXES)
+    check_plot(data, outputs.get("--plot"))
+    return outputs
 
 
 def plot_writer(draw: Callable[[Any], object]) -> Callable[[Path], None]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jax_ell.cli.facts import Fact, data_facts
+from jax_ell.io.column import Choice, Table
 from jax_ell.io.reader import read_columns
 
 if TYPE_CHECKING:
@@ -18,28 +19,41 @@ class Rows(NamedTuple):
     frame: "pd.DataFrame"
     unit: str
     record: dict[str, Any]
+    table: Table
 
 
 def read_rows(
-    path: str, columns: list[str] | None, missing: str, decimal: str | None, header: bool | None
+    path: str,
+    columns: list[str] | None,
+    missing: str,
+    decimal: str | None,
+    header: bool | None,
+    others: bool = False,
 ) -> Rows:
+    """With `others`, every other numeric column follows those that are named."""
     import pandas as pd
 
-    read = read_columns(path, columns or [None], missing=missing, decimal=decimal, header=header)
+    read = read_columns(
+        path,
+        Choice(columns or [None] * (not others), others),
+        missing=missing,
+        decimal=decimal,
+        header=header,
+    )
     names = [column.name for column in read]
-    if columns and len(set(columns)) < len(columns):
-        raise ValueError("--column gives the same column twice")
     places = functools.reduce(np.intersect1d, [column.places for column in read])
     values = np.stack([column.values[np.isin(column.places, places)] for column in read], 1)
     omitted, unit = sorted({place for column in read for place in column.omitted}), read[0].unit
-    record = {
+    record: dict[str, Any] = {
         "column": ", ".join(names),
         "n": len(places),
         "omitted": len(omitted),
         f"omitted_{unit}s": omitted,
         "notes": list(dict.fromkeys(note for column in read for note in column.notes)),
     }
-    return Rows(pd.DataFrame(values, places, names), unit, record)
+    if others and (unused := [name for name in read[0].table.names if name not in names]):
+        record["notes"].append(f"Left out, as an index or not numeric: {', '.join(map(repr, unused))}.")
+    return Rows(pd.DataFrame(values, places, names), unit, record, read[0].table)
 
 
 def labelled_facts(label: str, record: dict[str, Any]) -> list[Fact]:

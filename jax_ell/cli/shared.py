@@ -20,3 +20,8 @@ Columns = Annotated[
 Components = Annotated[int | None, Option(help="How many components a normalmixture has.")]
 Bins = Annotated[int | None, Option(help="How many bins a histogram has.")]
 Seed = Annotated[int, Option(help="The seed of the resampling.")]
+Flagged = Annotated[
+    Path | None, Option(help="Write every row with its outlier flag and weight, to a .csv or .tsv file.")
+]
+Save = Annotated[Path | None, Option(help="Write the result as JSON that ell.load reads.")]
+Report = Annotated[Path | None, Option(help="Write a self-contained HTML page.")]

@@ -29,7 +29,7 @@ class _Trace:
 
 
 class Formula(eqx.Module):
-    """The arrays that the function reads are `constants`, so a change to them is seen and compiles nothing."""
+    """The arrays that the function reads are `constants`, so a change to them compiles nothing."""
 
     constants: list[Array]
     trace: _Trace = eqx.field(static=True)

@@ -40,7 +40,7 @@ def beyond(values: Array, weights: Array, thresholds: Array) -> Array:
 
 
 def best_cut(observed: Array, expected: Array, thresholds: Array) -> tuple[Array, Array]:
-    """The cut that misjudges fewest observations, infinite if chance explains them, and its Poisson deviance."""
+    """The cut that misjudges fewest rows, infinite if chance explains them, and its Poisson deviance."""
     gains = observed - 2 * expected - 3 * jnp.sqrt(expected)
     best = len(thresholds) - 1 - jnp.argmax(gains[..., ::-1], -1)
     deviances = weighted(observed, jnp.log(divide(observed, expected + tiny()))) - observed + expected

@@ -45,7 +45,7 @@ def plot_ellipses(
 ) -> Any:
     """Draw a multivariate normal, or a mixture of them, over the data."""
     if dist.event_shape == (1,):
-        line = {"estimate": Normal(dist.mean()[0], dist.std()[0])}
+        line: dict[str, Distribution] = {"estimate": Normal(dist.mean()[0], dist.std()[0])}
         return plot_densities(line, values if len(values) else None, None, ax)
     normals = getattr(dist, "components", dist[None]).parameters
     return draw_ellipses(normals["loc"], normals["cov"], values, flagged, axes, ax)

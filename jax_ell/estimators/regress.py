@@ -178,7 +178,7 @@ def _estimate(plan: _Plan, rows: Rows) -> tuple[list[Estimates], Array, Array]:
         | (start.status < Status.MOSTLY_TIED)
         | (start.status == Status.SEPARATED)
     )
-    status = worst(found.status, xp.where(lasting, start.status, Status.OK))
+    status = worst(xp.where(lasting, start.status, Status.OK), found.status)
     (values, scales), criterion = checked(
         status, (in_units(start.units, start.model, found.points), found.criterion)
     )
@@ -233,8 +233,8 @@ def _as_data(
         # A few impossible counts are outliers, but a third label is a mistake.
         if (stray := ~link.possible(usable[:, -1])).mean() > (0 if plan.family == "logistic" else 0.25):
             raise ValueError(
-                f"for a {plan.family} response y must be {link.rule}, but {stray.sum():,} of its values are not, "
-                f"such as {usable[stray.argmax(), -1]:g}"
+                f"for a {plan.family} response y must be {link.rule}, "
+                f"but {stray.sum():,} of its values are not, such as {usable[stray.argmax(), -1]:g}"
             )
     return rows
 

@@ -74,7 +74,7 @@ class Regression(Weighted):
 
     @broadcasting
     def predict(self, X: Any) -> Array:
-        """The mean response, or with errors the linear predictor. A data frame's columns are found by name."""
+        """The mean response, or with errors the linear predictor. A frame's columns are found by name."""
         eta = self._predictor(X)
         return LINKS[self.family].mean(eta) if self.errors is None else eta
 
@@ -86,7 +86,7 @@ class Regression(Weighted):
     def interval(
         self, x: Any, *, replicates: int = 1000, level: float = 0.95, weights: Any = None, key: Any = 0
     ) -> Interval:
-        """Bootstrap the steps that made this result, on x = (X, y). The ends hold coef, intercept and scale."""
+        """Bootstrap the steps that made this result on x = (X, y), for coef, intercept and scale."""
         from jax_ell.estimators.regress import resample
 
         self._require_one("resample")
@@ -95,7 +95,7 @@ class Regression(Weighted):
         return resample(self, *x, self._weights_for(x[1], weights), replicates, level, key)
 
     def plot(self, X: Any = None, y: Any = None, *, ax: Any = None) -> Any:
-        """Draw the fit, and y if given, against the one predictor or else the fitted values. Returns the axes."""
+        """Draw the fit, and y if given, against the one column or the linear predictor. Returns the axes."""
         self._require_one("plot")
         dist: Any = self.dist if X is None else self.distribution(X)
         if X is not None and len(self.names) == 1:

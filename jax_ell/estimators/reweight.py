@@ -17,7 +17,7 @@ from jax_ell.numerics.boundary import broadcasting
 def reweight(
     x: Any, y: Any = None, result: Any = None, *, weights: Any = None, nan_policy: str | None = None
 ) -> Any:
-    """Discount the regions where the data have significantly more mass than a fit explains, and estimate again.
+    """Discount where the data have significantly more mass than a fit explains, and estimate again.
 
     Call it as `reweight(x, result)` after `fit`, and as `reweight(X, y, result)` after `regress`. Unless they
     are given, `weights` and `nan_policy` are those of the fit.

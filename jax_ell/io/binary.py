@@ -1,4 +1,4 @@
-"""Reading a column of a Parquet or .npy file."""
+"""Reading columns of a Parquet or .npy file."""
 
 import contextlib
 import glob
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jax_ell.io.cells import describe_cell, find_decimal_mark, to_numbers
-from jax_ell.io.column import RawColumn, Table, choose_column, column_names
+from jax_ell.io.column import Choice, RawColumn, Table, column_names
 
 _REAL_KINDS = "iuf"
 _SQL_NUMBERS = {"float", "double", "decimal"} | {
@@ -19,8 +19,8 @@ _SQL_NUMBERS = {"float", "double", "decimal"} | {
 }
 
 
-def read_npy(content: bytes, column: str | int | None) -> RawColumn:
-    """Read a vector, a column of a matrix or a field of a structured array."""
+def read_npy(content: bytes, choice: Choice) -> list[RawColumn]:
+    """Read a vector, columns of a matrix or fields of a structured array."""
     try:
         array = np.load(io.BytesIO(content), allow_pickle=False)
     except (ValueError, EOFError) as error:
@@ -35,15 +35,21 @@ def read_npy(content: bytes, column: str | int | None) -> RawColumn:
         columns = list(array.reshape(len(array), -1).T)
         names = [""] * len(columns)
     numeric = [i for i, values in enumerate(columns) if values.dtype.kind in _REAL_KINDS and values.ndim == 1]
-    position, name = choose_column(names, numeric, column)
-    values = columns[position]
-    if position not in numeric:
-        raise ValueError(f"{name!r} holds {values.dtype} of shape {values.shape}, not one real number a row")
-    return _from_array(values, name, Table(column_names(names), lambda: enumerate(_npy_rows(columns), 1)))
+    chosen, table = (
+        choice.among(names, numeric),
+        Table(column_names(names), lambda: enumerate(_npy_rows(columns), 1)),
+    )
+    for position, name in chosen:
+        if position not in numeric:
+            values = columns[position]
+            raise ValueError(
+                f"{name!r} holds {values.dtype} of shape {values.shape}, not one real number a row"
+            )
+    return [_from_array(columns[position], name, table) for position, name in chosen]
 
 
-def read_parquet(content: bytes, column: str | int | None, decimal: str | None) -> RawColumn:
-    """Read a column of numbers, or of text that spells numbers."""
+def read_parquet(content: bytes, choice: Choice, decimal: str | None) -> list[RawColumn]:
+    """Read columns of numbers, or of text that spells numbers."""
     with _opened(content) as relation:
         types = [column_type.id for column_type in relation.types]
         numeric = [
@@ -51,17 +57,24 @@ def read_parquet(content: bytes, column: str | int | None, decimal: str | None) 
             for i, name in enumerate(relation.columns)
             if types[i] in _SQL_NUMBERS and not name.startswith("__index_level_")
         ]
-        position, name = choose_column(relation.columns, numeric, column)
         table = Table(column_names(relation.columns), lambda: enumerate(_parquet_rows(content), 1))
-        # Selecting by position keeps the column's name out of the query.
-        source = f"#{position + 1}"
-        if types[position] == "decimal":
-            source += "::VARCHAR"  # Text is rounded correctly; the direct cast can be a bit off.
-        if types[position] in _SQL_NUMBERS:
-            return _from_array(relation.select(f"{source}::DOUBLE AS x").fetchnumpy()["x"], name, table)
-        if types[position] != "varchar":
-            raise ValueError(f"{name!r} holds {relation.types[position]}, not numbers")
-        cells = [(cell or "").replace("\0", "\\0") for (cell,) in relation.select(source).fetchall()]
+        return [
+            _parquet_column(relation, *each, table, decimal)
+            for each in choice.among(relation.columns, numeric)
+        ]
+
+
+def _parquet_column(relation: Any, position: int, name: str, table: Table, decimal: str | None) -> RawColumn:
+    kind = relation.types[position].id
+    # Selecting by position keeps the column's name out of the query.
+    source = f"#{position + 1}"
+    if kind == "decimal":
+        source += "::VARCHAR"  # Text is rounded correctly; the direct cast can be a bit off.
+    if kind in _SQL_NUMBERS:
+        return _from_array(relation.select(f"{source}::DOUBLE AS x").fetchnumpy()["x"], name, table)
+    if kind != "varchar":
+        raise ValueError(f"{name!r} holds {relation.types[position]}, not numbers")
+    cells = [(cell or "").replace("\0", "\\0") for (cell,) in relation.select(source).fetchall()]
     rows = range(1, len(cells) + 1)
     mark = decimal or find_decimal_mark(cells, rows, "row", neighbours=(), usual=".")
     return RawColumn(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -99,7 +100,28 @@ def column_names(names: Sequence[str]) -> list[str]:
     return [name or f"column {position}" for position, name in enumerate(names)]
 
 
-def choose_column(names: Sequence[str], numeric: Sequence[int], wanted: str | int | None) -> tuple[int, str]:
+class Choice(NamedTuple):
+    """Columns by name or position. None is the only numeric one, and `others` adds all numeric ones."""
+
+    wanted: Sequence[str | int | None]
+    others: bool = False
+
+    def among(self, names: Sequence[str], numeric: Sequence[int]) -> list[tuple[int, str]]:
+        chosen = [_choose_column(names, numeric, wanted) for wanted in self.wanted]
+        if len(set(chosen)) < len(chosen):
+            raise ValueError(f"the column {max(chosen, key=chosen.count)[1]!r} is chosen twice")
+        rest = [(i, column_names(names)[i]) for i in _data_columns(names, numeric)] if self.others else []
+        if not (chosen or rest):
+            raise ValueError("there is no numeric column")
+        return chosen + [each for each in rest if each not in chosen]
+
+
+def _data_columns(names: Sequence[str], numeric: Sequence[int]) -> list[int]:
+    has_index = len(names) > 1 and not names[0] and all(names[1:])
+    return [i for i in numeric if not (i == 0 and has_index)]
+
+
+def _choose_column(names: Sequence[str], numeric: Sequence[int], wanted: str | int | None) -> tuple[int, str]:
     """Return the position and name of the wanted column, or else of the only (numeric) one."""
 
     def list_columns(positions: Sequence[int]) -> str:
@@ -107,8 +129,7 @@ def choose_column(names: Sequence[str], numeric: Sequence[int], wanted: str | in
 
     everything = range(len(names))
     if wanted is None:
-        has_index = len(names) > 1 and not names[0] and all(names[1:])
-        matches = [i for i in numeric if not (i == 0 and has_index)] if len(names) > 1 else list(everything)
+        matches = _data_columns(names, numeric) if len(names) > 1 else list(everything)
         problem = "there are several numeric columns" if matches else "there is no numeric column"
     else:
         text = str(wanted).strip()

@@ -1,4 +1,4 @@
-"""Reading a column of a CSV or TSV file, accounting for every line."""
+"""Reading columns of a CSV or TSV file, accounting for every line."""
 
 import codecs
 import io
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, islice
 
 from jax_ell.io.cells import describe_cell, find_decimal_mark, is_number, is_reading, is_value, to_numbers
-from jax_ell.io.column import RawColumn, Table, choose_column, column_names, list_places, option
+from jax_ell.io.column import Choice, RawColumn, Table, column_names, list_places, option
 from jax_ell.io.delimiter import ONE_COLUMN, Row, find_delimiter, split_rows
 from jax_ell.io.layout import find_layout
 
@@ -25,9 +25,9 @@ _SUMMARY_LABEL = re.compile(
 
 
 def read_delimited(
-    content: bytes, column: str | int | None, decimal: str | None, header: bool | None
-) -> RawColumn:
-    """Read one column from the bytes of a text file."""
+    content: bytes, choice: Choice, decimal: str | None, header: bool | None
+) -> list[RawColumn]:
+    """Read columns from the bytes of a text file."""
     text = _decode(content)
     declared = _EXCEL_DIRECTIVE.match(text)
     stream = io.StringIO(text[declared.end() :] if declared else text, newline="")
@@ -37,7 +37,7 @@ def read_delimited(
     sample = [(line, [cell.strip() for cell in cells]) for line, cells in islice(filled, _SAMPLE_SIZE)]
     if not sample:
         raise ValueError("there is no data")
-    layout = find_layout(sample, column, header)
+    layout = find_layout(sample, next(iter(choice.wanted), None), header)
     body = [row for row in sample if row[0] > layout.last_line_above_data]
     if not body:
         raise ValueError(f"there is no data below the header on line {layout.last_line_above_data}")
@@ -47,7 +47,7 @@ def read_delimited(
     while len(names) > 1 and not names[-1] and not any(any(cells[len(names) - 1 :]) for _, cells in body):
         names.pop()
     numeric = {i for _, cells in body for i, cell in enumerate(cells[: len(names)]) if is_reading(cell)}
-    position, name = choose_column(names, sorted(numeric), column)
+    chosen = choice.among(names, sorted(numeric))
 
     def rows() -> Iterator[Row]:
         stream.seek(0)
@@ -55,40 +55,45 @@ def read_delimited(
             lambda row: row[0] <= layout.last_line_above_data, split_rows(stream, delimiter, strict=True)
         )
 
-    cells, lines, faults, empty_lines = _collect(rows(), position, len(names), delimiter, body)
-    mark = decimal or find_decimal_mark(
-        cells,
-        lines,
-        "line",
-        neighbours=(cell for _, row in body for cell in row),
-        usual=None if delimiter == ";" else ".",
-    )
+    split = list(rows()) if len(chosen) > 1 else None
 
-    def describe_fault(index: int) -> str:
-        fault = faults.get(lines[index]) or describe_cell(cells[index])
-        cell = cells[index].strip()
-        if index == 0 and cell and not header and not (any(names) and is_value(cell)):
-            fix = option("column", cell[:60]) if any(names) else option("header", True)
-            return f"{fault} (if this line is the header, use {fix})"
-        return fault
+    def read_one(position: int, name: str) -> RawColumn:
+        cells, lines, faults, empty_lines = _collect(split or rows(), position, len(names), delimiter, body)
+        mark = decimal or find_decimal_mark(
+            cells,
+            lines,
+            "line",
+            neighbours=(cell for _, row in body for cell in row),
+            usual=None if delimiter == ";" else ".",
+        )
 
-    notes = []
-    if layout.title_lines:
-        notes.append(f"Skipped {list_places('line', layout.title_lines)} above the table.")
-    if gaps := [line for line in empty_lines if lines and lines[0] < line < lines[-1]]:
-        notes.append(f"Skipped empty {list_places('line', gaps)}.")
-    table = Table(
-        column_names(names),
-        lambda: (
-            (line, _fitted(row, len(names), delimiter))
-            for line, row in rows()
-            if not _is_empty(row, delimiter)
-        ),
-        delimiter,
-        mark,
-        "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8",
-    )
-    return RawColumn(to_numbers(cells, mark), name, "line", lines, describe_fault, table, tuple(notes))
+        def describe_fault(index: int) -> str:
+            fault = faults.get(lines[index]) or describe_cell(cells[index])
+            cell = cells[index].strip()
+            if index == 0 and cell and not header and not (any(names) and is_value(cell)):
+                fix = option("column", cell[:60]) if any(names) else option("header", True)
+                return f"{fault} (if this line is the header, use {fix})"
+            return fault
+
+        notes = []
+        if layout.title_lines:
+            notes.append(f"Skipped {list_places('line', layout.title_lines)} above the table.")
+        if gaps := [line for line in empty_lines if lines and lines[0] < line < lines[-1]]:
+            notes.append(f"Skipped empty {list_places('line', gaps)}.")
+        table = Table(
+            column_names(names),
+            lambda: (
+                (line, _fitted(row, len(names), delimiter))
+                for line, row in rows()
+                if not _is_empty(row, delimiter)
+            ),
+            delimiter,
+            mark,
+            "utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "utf-8",
+        )
+        return RawColumn(to_numbers(cells, mark), name, "line", lines, describe_fault, table, tuple(notes))
+
+    return [read_one(*each) for each in chosen]
 
 
 def _decode(content: bytes) -> str:

@@ -8,20 +8,19 @@ from pathlib import Path
 import numpy as np
 
 from jax_ell.io.cells import is_number
-from jax_ell.io.column import Column, Table
+from jax_ell.io.column import Table
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 _FORMULA_START = re.compile(r"[\t\r]|\s*[=+@-]")
 
 
-def write_flagged(path: Path, observed: Column, outliers: np.ndarray, weights: np.ndarray) -> None:
-    """`outliers` and `weights` have an entry for each of `observed.values`. Other rows get empty cells."""
-    table = observed.table
+def write_flagged(
+    path: Path, table: Table, places: np.ndarray, outliers: np.ndarray, weights: np.ndarray
+) -> None:
+    """`outliers` and `weights` have an entry for each of the `places`. Other rows get empty cells."""
     added = {
         place: ("true" if flagged else "false", f"{weight:.6g}".replace(".", table.decimal))
-        for place, flagged, weight in zip(
-            observed.places.tolist(), outliers.tolist(), weights.tolist(), strict=True
-        )
+        for place, flagged, weight in zip(places.tolist(), outliers.tolist(), weights.tolist(), strict=True)
     }
     with path.open("w", encoding=table.encoding, newline="") as file:
         writer = csv.writer(file, delimiter=_delimiter(path, table))

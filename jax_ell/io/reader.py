@@ -3,13 +3,12 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jax_ell.io.binary import read_npy, read_parquet
-from jax_ell.io.column import Column, RawColumn, list_places
+from jax_ell.io.column import Choice, Column, RawColumn, list_places
 from jax_ell.io.delimited import read_delimited
 
 __all__ = ["Column", "read", "read_column", "read_columns"]
@@ -55,12 +54,12 @@ def read_column(
     header: bool | None = None,
 ) -> Column:
     """Like `read`, but return the column's name and what was left out instead of warning."""
-    return read_columns(path, [column], missing=missing, decimal=decimal, header=header)[0]
+    return read_columns(path, Choice([column]), missing=missing, decimal=decimal, header=header)[0]
 
 
 def read_columns(
     path: str | os.PathLike[str],
-    columns: Sequence[str | int | None],
+    choice: Choice,
     *,
     missing: str,
     decimal: str | None,
@@ -77,8 +76,7 @@ def read_columns(
     try:
         content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
         return [
-            _parse(content, column, decimal, header).without_missing(omit=missing == "omit")
-            for column in columns
+            raw.without_missing(omit=missing == "omit") for raw in _parse(content, choice, decimal, header)
         ]
     except IsADirectoryError:
         raise ValueError(f"{source}: this is a folder, not a file") from None
@@ -86,10 +84,10 @@ def read_columns(
         raise ValueError(f"{'standard input' if source == '-' else source}: {error}.") from None
 
 
-def _parse(content: bytes, column: str | int | None, decimal: str | None, header: bool | None) -> RawColumn:
+def _parse(content: bytes, choice: Choice, decimal: str | None, header: bool | None) -> list[RawColumn]:
     if content.startswith(np.lib.format.MAGIC_PREFIX):
-        return read_npy(content, column)
+        return read_npy(content, choice)
     # A text file may start with PAR1, as a name, but has no NUL bytes.
     if content.startswith(b"PAR1") and b"\0" in content:
-        return read_parquet(content, column, decimal)
-    return read_delimited(content, column, decimal, header)
+        return read_parquet(content, choice, decimal)
+    return read_delimited(content, choice, decimal, header)

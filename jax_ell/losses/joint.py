@@ -34,15 +34,15 @@ class Extension(Loss):
     loss: Loss
 
     @property
-    def a0(self) -> Array:  # type: ignore[override]
+    def a0(self) -> Array:
         return self.loss.a0
 
     @property
-    def a1(self) -> Array:  # type: ignore[override]
+    def a1(self) -> Array:
         return self.loss.a1
 
     @property
-    def a2(self) -> Array:  # type: ignore[override]
+    def a2(self) -> Array:
         return self.loss.a2
 
     def separation(self, distance: Array, radius: Array, stretch: Array) -> Array:
@@ -111,7 +111,7 @@ class OverMarginals(Extension):
 
 
 class OverNormals(Extension):
-    """TV, Hellinger, ρ or KL between multivariate normals. If they have one covariance, symmetry spares work."""
+    """TV, Hellinger, ρ or KL between multivariate normals. With one covariance, symmetry spares work."""
 
     one_covariance: bool = eqx.field(static=True)
 

@@ -9,7 +9,7 @@ from jax_ell.numerics.summary import NORMAL_MAD
 
 
 def rough_quantile(values: Array, weights: Array, level: Array, bits: int = 16) -> Array:
-    """Just above the quantile, to `bits` − 9 binary digits. Halving on a float's bits is faster than a sort."""
+    """Just above the quantile, to `bits` − 9 binary digits. Halving on a float's bits beats a sort."""
     words = lax.bitcast_convert_type(values.astype(jnp.float32), jnp.int32)
     keys, weights = words ^ ((words >> 31) & 0x7FFFFFFF), weights.astype(jnp.float32)
     wanted = (level * weights.sum(-1)).astype(jnp.float32)

@@ -23,7 +23,8 @@ def _dependent(values: np.ndarray, affine: bool) -> tuple[list[int], list[int]]:
     rows = np.insert(offsets / sizes, [0] * affine, 1.0, 1)
     columns = np.linalg.qr(rows / (1 + np.abs(rows).max(1, keepdims=True)), "r")
     columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
-    basis, kept, dependent, needed = columns[:, :0], [], [], []
+    dependent: list[int] = []
+    basis, kept, needed = columns[:, :0], [], []
     for k, column in enumerate(columns.T):
         rest = column - basis @ (basis.T @ column)
         rest -= basis @ (basis.T @ rest)

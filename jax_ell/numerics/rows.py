@@ -1,4 +1,4 @@
-"""Observations that keep their order and may have several coordinates: checked, and padded to a bucket size."""
+"""Observations that keep their order and may have several coordinates: checked, and padded."""
 
 import math
 from collections.abc import Callable
@@ -53,7 +53,7 @@ def axis_names(x: Any, dimension: int, lone: str = "value") -> tuple[str, ...]:
 
 
 def by_name(x: Any, names: tuple[str, ...], argument: str) -> Array:
-    """The columns that a fit had. If it had their names, a data frame may hold them in any order, among others."""
+    """The columns that a fit had. If it had names, a frame may hold them in any order, among others."""
     positional = names in (("value",), ("x",), axis_names(None, len(names)))
     if hasattr(x, "columns") and (given := axis_names(x, 0)) != names:
         if not (missing := [name for name in names if name not in given]):
@@ -93,7 +93,7 @@ def checked_rows(parts: dict[str, Array], weights: Any, nan_policy: str) -> Rows
 
 
 def widened(values: Array) -> tuple[Array, np.ndarray]:
-    """A small matrix with columns of zeros added, so that many share a program, and a mask of the real ones."""
+    """A small matrix with columns of zeros added, so that many share a program, and a mask of its own."""
     rows, columns = values.shape
     width = bucket(columns, 6) if rows <= 512 and 2 < columns <= 32 else columns
     return array_module(values).pad(values, ((0, 0), (0, width - columns))), np.arange(width) < columns

@@ -25,7 +25,7 @@ def figure_suffixes() -> list[str]:
     return [f".{suffix}" for suffix in FigureCanvasBase.get_supported_filetypes()]
 
 
-def inline_svg(draw: Callable[[Any], None]) -> str:
+def inline_svg(draw: Callable[[Any], object]) -> str:
     """An <svg> element for a web page, holding what `draw` puts on its axes."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure

@@ -47,10 +47,11 @@ def saddle(model: Conditional, start: Settled, loss: Loss, optimizer: Any, spare
         starts = jnp.stack([start.point, jnp.where(model.is_exact(start.point), start.point, likeliest)])
     point, move = find_estimate(arena, starts, model.live, size, optimizer)
     rows, test = Rows(model.y[:, None], model.counts, Status.OK), OverMarginals(loss, None, spare)
-    own = test.prepare(Independent(model.marginals(point)), spare)
+    marginals = model.marginals(point)
+    own = test.prepare(Independent(marginals), spare)
 
     def statistic(rival: Array) -> Array:
-        return test.between(own.dist.dist, model.marginals(rival), rows)
+        return test.between(marginals, model.marginals(rival), rows)
 
     rival, value = strongest(arena(point), move, start.point, statistic, size)
     status = jnp.where(own.status == Status.OK, unless(~jnp.isnan(value), Status.NAN_STATISTIC), own.status)
@@ -68,7 +69,7 @@ def _arena_at(model: Conditional, loss: Loss, trusted: Array, point: Array) -> A
     if not (isinstance(loss, RatioLoss) or model.irregular):
         return voting_arena(model.votes(point, whitening), model.live, moved)
 
-    values, masses = (model.y[None], None) if isinstance(loss, RatioLoss) else nodes(model.marginals(point))
+    values, masses = (model.y[None], 0.0) if isinstance(loss, RatioLoss) else nodes(model.marginals(point))
 
     def log_densities(point: Array) -> Array:
         if not model.irregular:
@@ -85,4 +86,6 @@ def _arena_at(model: Conditional, loss: Loss, trusted: Array, point: Array) -> A
         imbalance = (masses * jnp.sign(ratios[1:]) * jnp.exp(jnp.minimum(ratios[1:], 0.0))).sum(0)
         return (shares * (jnp.sign(ratios[0]) - imbalance)).sum() / 2
 
-    return Arena(jax.vmap(against), lambda moves, _: jax.vmap(jax.grad(against))(moves), summed_moves, moved, False)
+    return Arena(
+        jax.vmap(against), lambda moves, _: jax.vmap(jax.grad(against))(moves), summed_moves, moved, False
+    )

@@ -112,7 +112,7 @@ class ByFunction(Conditional):
 def reweighted(
     rows: Rows, formula: Formula, init: Array, guess: Array, size: int, spare: int
 ) -> tuple[ByFunction, Settled, Array, Array]:
-    """The model for `size` observations, its estimate from the points `init` and `guess`, its covariance, and a status."""
+    """The model for `size` observations, its estimate from two starts, its covariance, and a status."""
     rows, formula, init, guess = without_derivative((rows, formula, init, guess), "fit")
     y, places = rows.values[:, 0], jnp.minimum(jnp.arange(len(rows.weights)), size - 1)
     first = take(formula(init), places)

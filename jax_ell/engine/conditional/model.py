@@ -1,6 +1,5 @@
 """What the searches need from a model that gives each observation its own distribution."""
 
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -52,7 +51,7 @@ class Conditional(eqx.Module):
         raise NotImplementedError
 
     def leverages(self, point: Array, whitening: Array) -> Array:
-        """The variance of each fitted value over that of its observation, if `whitening` standardises the point."""
+        """The variance of each fitted value over that of its observation."""
         raise NotImplementedError
 
     def surprises(self, point: Array) -> Array:
@@ -106,6 +105,7 @@ def nodes(marginals: Distribution) -> tuple[Array, Array]:
     def of_one(marginal: Distribution, offset: Array) -> tuple[Array, Array]:
         log_prob = jax.vmap(marginal.formula("log_prob"))
         layout = marginal.layout(lambda x: log_prob(jnp.ravel(x)).reshape(jnp.shape(x)))
+        widths: Array
         if marginal.discrete:
             stride = jnp.ceil((layout.last - layout.first + 1) / 32)
             values, widths = layout.first + jnp.floor(stride * (np.arange(32) + offset)), 1.0

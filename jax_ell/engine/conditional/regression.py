@@ -81,7 +81,7 @@ class Reweighting(NamedTuple):
 def reweighted(
     rows: Rows, live: Array, constant: Array, response: Errors | Link, scale: Array | None, guess: Array
 ) -> Reweighting:
-    """`rows` hold the design and then y. `guess` is tried as a start, and `scale` is None unless it is held."""
+    """`rows` hold the design and then y. `guess` is a start, and `scale` is None unless it is held."""
     rows, response, scale, guess = without_derivative((rows, response, scale, guess), "regress")
     model, units, few_valued, core = _standardise(rows, live, constant, response, scale)
     guess = jnp.where(guess.any(), units.standard(guess), 0.0)
@@ -144,7 +144,7 @@ def _standardise(
 def _starts(model: Linear, units: Units, few_valued: Array, core: Array, guess: Array) -> Array:
     """The trimmed fit to the core, the guess, and the trimmed fit to all rows."""
     counts = model.counts * model.possible * jnp.stack([core, core, core | True])
-    if isinstance(model, WithLink) and isinstance(model.link, LogisticLink):
+    if _is_logistic(model):
         # Trimming would separate the two outcomes.
         return jnp.stack([0 * guess, guess, guess])
     design, y, live = model.design, model.linearised, model.live[: model.width]
@@ -186,20 +186,28 @@ def _resist_leverage(model: Linear, starts: Array, core: Array) -> Settled:
     information = model.information(inner.point, weights)[:width, :width] / inner.dispersion
     pulls = (options.point - inner.point)[:, :width]
     freedom = jnp.maximum(weights.sum() - model.fitted, 1.0)
+    # Hausman's test. Its degrees of freedom are the directions that the other rows have a say in.
+    whitening = whitening_at(model, inner.point, model.counts * (inner.kept | favourite.kept))
+    shared = (weights * jnp.where(weights > 0, model.leverages(inner.point, whitening), 0.0)).sum()
+    directions = jnp.clip(jnp.nan_to_num(model.fitted - shared, nan=jnp.inf), 1.0, model.fitted)
     # No real relation is exactly linear, so a slight pull is allowed at any sample size.
-    limit = chi_squared(3.7, model.fitted) * jnp.exp((8 + model.fitted / 2) / freedom) + weights.sum() / 1000
+    limit = chi_squared(3.5, directions) * jnp.exp((8 + directions / 2) / freedom) + weights.sum() / 1000
     agrees = ((product(pulls, information) * pulls).sum(1) <= limit) | ~(model.counts * ~core).any()
     return take(options, jnp.argmax(agrees | (np.arange(4) == 3)))
 
 
 def _dispersion(model: Linear, point: Array, weights: Array, freedom: Array) -> Array:
     """Pearson's estimate, if no scale is free to absorb it and it is significantly above 1."""
-    if model.free_scale if isinstance(model, WithErrors) else isinstance(model.link, LogisticLink):
+    if _is_logistic(model) or (isinstance(model, WithErrors) and model.free_scale):
         return jnp.ones(())
     squares = model.pearson_squares(point)
     estimate = average(squares, weights) * weights.sum() / freedom
     noise = jnp.sqrt(average((squares - estimate) ** 2, weights) / freedom)
     return jnp.where(estimate - 2.5 * noise / estimate > 1, estimate, 1.0)
+
+
+def _is_logistic(model: Linear) -> bool:
+    return isinstance(model, WithLink) and isinstance(model.link, LogisticLink)
 
 
 def _warning(model: Linear, point: Array, weights: Array) -> Array:

@@ -25,7 +25,7 @@ def whitening_at(model: Conditional, point: Array, weights: Array) -> Array:
 def maximise(
     model: Conditional, start: Array, weights: Array, tolerance: Array, most: int
 ) -> tuple[Array, Array]:
-    """The likeliest point, to `tolerance` standard deviations of one observation, and whether it was reached."""
+    """The likeliest point, to `tolerance` deviations of one observation, and whether it was reached."""
     if (exact := model.exact_maximum(start, weights)) is not None:
         return exact, jnp.asarray(True)
     weights = weights / weights.sum()

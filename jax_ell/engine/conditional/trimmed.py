@@ -46,7 +46,7 @@ def least_trimmed(design: Array, y: Array, counts: Array, live: Array, guess: Ar
         )
 
     def concentrate(fits: Array, steps: int) -> tuple[Array, Array]:
-        def step(fits: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+        def step(fits: Array, _: None) -> tuple[Array, Array]:
             squares = (y - product(fits, design.T)) ** 2
             edge = rough_quantile(squares, weights, level, 13 if len(fits) > _FINALISTS else 22)[:, None]
             trimmed = (weights * (jnp.minimum(squares, edge) - (1 - level) * edge)).sum(1)

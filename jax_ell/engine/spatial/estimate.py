@@ -1,4 +1,4 @@
-"""The two programs for a multivariate normal: the filtered estimate, and the ℓ-estimate that starts from it."""
+"""The programs for a multivariate normal: the filtered estimate, and the ℓ-estimate that starts there."""
 
 import functools
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ from jax_ell.numerics.status import Status, first_fault, unless
 
 
 class Known(NamedTuple):
-    """`live` masks the real columns. `loc` counts only if `holds_loc`, and `cov` is None unless it is held."""
+    """`live` masks the real columns. `loc` counts only if `holds_loc`, and `cov` is None unless held."""
 
     live: Array
     loc: Array

@@ -67,7 +67,7 @@ def _settle(cloud: Cloud, kept: Array, clusters: Array, known_cov: bool, pursues
 
     def one_pass(state: _Filter) -> _Filter:
         opening = (state.passes == 0) & pursues
-        mean, cov = cloud.moments(state.kept) if pursues or not known_cov else (cloud.mean(state.kept), None)
+        mean, cov = cloud.moments(state.kept)
         whitening = jnp.eye(size) if known_cov else inverse_root(cov)
         z = cloud.points - mean if known_cov else product(cloud.points - mean, whitening.T)
         loose = ~_clumped(cloud, z)
@@ -110,7 +110,7 @@ def _settle(cloud: Cloud, kept: Array, clusters: Array, known_cov: bool, pursues
 
 
 def _clumped(cloud: Cloud, z: Array) -> Array:
-    """The rows of one clump that is far denser than a normal is anywhere. Rounded data have many, and keep them."""
+    """The rows of a lone clump that is far denser than any normal. Rounded data have many, and keep them."""
     counts, total = cloud.counts, cloud.counts.sum()
     probes, _ = some_rows(z, counts, 48)
     # This ball holds at most 1% of a normal.
@@ -130,7 +130,7 @@ def _clumped(cloud: Cloud, z: Array) -> Array:
 def _near_enough(
     cloud: Cloud, squares: Array, kept: Array, unclaimed: Array, known_cov: bool, opening: Array
 ) -> Array:
-    """Whether each squared distance could be a normal's, to judge by the rows that no other test has claimed."""
+    """Whether each squared distance could be a normal's, to judge by the rows that no other test claims."""
     counts, size = cloud.counts, cloud.dimension
     held = (counts * kept).sum()
     freedom = jnp.inf if known_cov else jnp.maximum(held - size, 1.0)

@@ -1,7 +1,7 @@
 """The game between multivariate normals.
 
 A challenger has any mean, and a covariance that differs in size and along one axis. In two dimensions that is
-every normal. In more, a round costs n·d for each challenger, and the estimate's steps add up to any covariance.
+every normal. In more, a round costs n·d for each, and the estimate's steps add up to any covariance.
 """
 
 from collections.abc import Callable
@@ -97,14 +97,18 @@ def arena_at(point: Whitened, cloud: Cloud, loss: Loss, known_cov: bool, draws: 
         rivals = _Challengers.of(directions(moves) * _NEAR if local else moves, cloud)
         return _Challengers(*(each.astype(jnp.float32) for each in rivals))
 
-    def vote(rivals: _Challengers, on_shift: Array, on_axis: Array, squares: Array, softness: Array | None) -> Array:
+    def vote(
+        rivals: _Challengers, on_shift: Array, on_axis: Array, squares: Array, softness: Array | None
+    ) -> Array:
         ratios = rivals.log_ratios(on_shift, on_axis, squares, dimension)
         if isinstance(loss, RatioLoss):
             return loss.vote(ratios) / 2
         if softness is None:
             return jnp.where(ratios > 0, 0.5, -0.5).astype(ratios.dtype)
         # Scaled so that a far row still feels the boundary come near.
-        sharpness = (0.4 / (_NEAR * softness)).astype(ratios.dtype) * (1 / jnp.maximum(squares / (2 * dimension), 1.0))
+        sharpness = (0.4 / (_NEAR * softness)).astype(ratios.dtype) * (
+            1 / jnp.maximum(squares / (2 * dimension), 1.0)
+        )
         scaled = jnp.clip(ratios * sharpness, -1, 1)
         return scaled * (1 - jnp.abs(scaled) / 2)
 

@@ -17,7 +17,6 @@ from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import eps
 from jax_ell.numerics.linear import directions, lengths
-from jax_ell.numerics.rows import sum_rows
 
 # A challenger lives for one round at each of these softnesses, which also set the length of its steps.
 _SOFTNESS = (0.6, 0.25, 0.1, 0.04)
@@ -160,7 +159,7 @@ def find_estimate(
 
 
 def strongest(arena: Arena, move: Array, other: Any, statistic: Callable[[Any], Array], rows: int) -> Any:
-    """Of the challengers along `move`, and the point `other`, the one with the greatest exact T, and that T."""
+    """Of the challengers along `move` and the point `other`, that with the greatest exact T, and its T."""
     shortest = max(0.003 / rows, eps() ** 0.5)
     radii = [0.4, 0.1, 0.02, 30 * shortest, shortest] if rows <= 2048 else [0.1, shortest]
     unit = directions(move) if arena.local else move

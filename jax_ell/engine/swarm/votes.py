@@ -8,11 +8,8 @@ from jax import lax
 
 from jax_ell.engine.swarm.search import Arena
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import eps
 from jax_ell.numerics.linear import directions, lengths, product, row_totals
 from jax_ell.numerics.rows import sum_rows
-from jax_ell.numerics.rows import sum_rows
-
 
 BLOCK = 2048
 
@@ -39,15 +36,20 @@ def summed_moves(moves: Array, shares: Array) -> Array:
 
 
 def voting_arena(votes: Votes, live: Array, moved: Callable[[Array], Any]) -> Arena:
-    # In a plane the search is exact, and must tell neighbouring directions apart. Elsewhere it needs the speed.
+    # In a plane the search is exact, and must tell close directions apart. Elsewhere it needs the speed.
     kind = votes.rows.dtype if len(live) <= 2 else jnp.float32
     extra = jnp.zeros(len(live)) if votes.extra is None else votes.extra
     sizes = lengths(votes.rows)
     masses = jnp.atleast_2d(votes.masses) * ((votes.extra is not None) | votes.rows.any(1))
     along, across = votes.along * sizes.T, votes.across * lengths(extra)
     scale = jnp.sqrt(live.sum()) / lengths(jnp.stack(jnp.broadcast_arrays(along, across), -1))[..., 0]
-    columns = (jnp.broadcast_to(each, masses.shape).astype(kind) for each in (along * scale, across * scale, masses))
-    table, extra = ((votes.rows / sizes).astype(kind), *zip(*columns, strict=True)), directions(extra).astype(kind)
+    columns = (
+        jnp.broadcast_to(each, masses.shape).astype(kind) for each in (along * scale, across * scale, masses)
+    )
+    table, extra = (
+        ((votes.rows / sizes).astype(kind), *zip(*columns, strict=True)),
+        directions(extra).astype(kind),
+    )
 
     def projections(units: Array, block: tuple[Any, ...]) -> list[tuple[Array, Array]]:
         """Each group of scores times each unit move, with their masses."""
@@ -66,9 +68,16 @@ def voting_arena(votes: Votes, live: Array, moved: Callable[[Array], Any]) -> Ar
 
         def pull(block: tuple[Any, ...]) -> Array:
             # The sign is smoothed with a triangle, which needs no division.
-            near = [masses * jnp.maximum(1 - jnp.abs(values) * sharpness, 0) for values, masses in projections(units, block)]
-            along, across = (sum(each * group[k] for each, group in zip(near, block[1:], strict=True)) for k in (0, 1))
-            return product(along, block[0]) + (0.0 if votes.extra is None else row_totals(across)[:, None] * extra)
+            near = [
+                masses * jnp.maximum(1 - jnp.abs(values) * sharpness, 0)
+                for values, masses in projections(units, block)
+            ]
+            along, across = (
+                sum(each * group[k] for each, group in zip(near, block[1:], strict=True)) for k in (0, 1)
+            )
+            return product(along, block[0]) + (
+                0.0 if votes.extra is None else row_totals(across)[:, None] * extra
+            )
 
         pulls = sum_rows(pull, table, BLOCK)
         return (pulls - units * (pulls * units).sum(1, keepdims=True)).astype(float)
@@ -80,9 +89,7 @@ def voting_arena(votes: Votes, live: Array, moved: Callable[[Array], Any]) -> Ar
         groups = projections(jnp.stack([first, second]).astype(kind), table)
         (along, across), masses = (jnp.concatenate(parts, -1) for parts in zip(*groups, strict=True))
         side = jnp.where(across == 0, jnp.sign(along), jnp.sign(across))
-        angles, changes = lax.sort(
-            (jnp.arctan2(-along * side, across * side), side * masses), num_keys=1
-        )
+        angles, changes = lax.sort((jnp.arctan2(-along * side, across * side), side * masses), num_keys=1)
         totals = 2 * jnp.cumsum(changes) - changes.sum()
         gaps = jnp.diff(angles, append=angles[0] + jnp.pi)
         rounding = 64 * jnp.finfo(kind).eps

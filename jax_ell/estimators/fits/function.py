@@ -70,7 +70,7 @@ class ModelFit(Weighted):
         return bootstrap_rows(steps, (formula, self.params, self.loss), rows, replicates, level, key)
 
     def plot(self, y: Any = None, *, against: Any = None, ax: Any = None) -> Any:
-        """Draw each marginal's middle and spread `against` a predictor, over the data if given. Returns the axes."""
+        """Draw each marginal's range `against` a predictor, over the data if given. Returns the axes."""
         self._require_one("plot")
         return plot_marginals({"estimate": self.dist}, y, against, getattr(self, "outliers", None), ax)
 

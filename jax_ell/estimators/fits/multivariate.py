@@ -41,7 +41,7 @@ class MultivariateFit(Fit):
         return bootstrap_rows(self._repeat, self._recipe, rows, replicates, level, key)
 
     def plot(self, x: Any = None, *, weights: Any = None, ax: Any = None) -> Any:
-        """Draw the estimate on its first two axes, over the data if given. Returns the axes."""
+        """Draw the estimate on two axes, over the data if given. Returns the axes."""
         self._require_one("plot")
         values = np.zeros((0, len(self.names))) if x is None else self._columns(x)
         flagged = getattr(self, "outliers", ())
@@ -49,7 +49,7 @@ class MultivariateFit(Fit):
         return plot_ellipses(self.dist, values, np.asarray(flagged), self.names, ax)
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each column of the data, with its mean and covariances. Under `vmap`, one for each result."""
+        """A row for each column, with its mean and covariances. Under `vmap`, one for each result."""
         import pandas as pd
 
         if np.ndim(self.status):
@@ -70,7 +70,7 @@ class MultivariateFit(Fit):
 
 
 class ReweightedMultivariateFit(Reweighted, MultivariateFit):
-    """The result of `reweight` for a `MultivariateNormal`: the mean and covariance of the rows that are kept."""
+    """The result of `reweight` for a `MultivariateNormal`: the moments of the rows that are kept."""
 
     def summary(self) -> dict[str, Any]:
         return Reweighted.summary(self) | {"names": self.names}
@@ -154,7 +154,8 @@ def _filter(
         rows._replace(values=values),
         Known(live, xp.pad(loc, (0, extra)), np.bool_("loc" not in model.free), cov),
     )
-    return rows, known, *filtered(rows, known)
+    found, estimate = filtered(rows, known)
+    return rows, known, found, estimate
 
 
 def _normal(moments: tuple[Array, Array], size: int) -> Distribution:
