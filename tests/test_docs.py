@@ -22,6 +22,14 @@ CLAIMS = {
     "docs/fitting.md": lambda names: (
         len(names["good"]) == 90 and names["interval"].low.loc < 10 < names["interval"].high.loc
     ),
+    "docs/regression.md": lambda names: (
+        abs(names["clean"].coef - [2, -1]).max() < 0.25
+        and names["clean"].outliers[:12].sum() >= 10
+        and abs(names["curve"].params["rate"] - 1.3) < 0.1
+        and abs(names["line"].index - 20) <= 1
+    ),
+    "docs/multivariate.md": lambda names: names["clean"].outliers.nonzero()[0].tolist() == [*range(10)],
+    "docs/sklearn.md": lambda names: names["flagged"].nonzero()[0].tolist() == [*range(10)],
     "docs/testing.md": lambda names: (
         all(names[each].reject for each in ("test", "known", "streamed")) and not names["some"].reject
     ),
