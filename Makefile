@@ -21,11 +21,13 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.fit_speed
 	$(BIN)/python -m benchmarks.l1_speed
 	$(BIN)/python -m benchmarks.rows_speed
+	$(BIN)/python -m benchmarks.density_speed
 
 accuracy: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.fit_accuracy
 	$(BIN)/python -m benchmarks.l1_accuracy
 	$(BIN)/python -m benchmarks.rows_accuracy
+	$(BIN)/python -m benchmarks.density_accuracy
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -2,7 +2,10 @@
 
 from jax_ell.distributions.adapter import adapt
 from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.boxes import MultivariateHistogram
 from jax_ell.distributions.discrete import Binomial, Categorical, NegativeBinomial, Poisson
+from jax_ell.distributions.empirical import Empirical
+from jax_ell.distributions.expansion import Expansion
 from jax_ell.distributions.exponential_family import ExponentialFamily
 from jax_ell.distributions.grid import grid
 from jax_ell.distributions.half_line import Exponential, Gamma, LogNormal, Maxwell, Rayleigh, Weibull
@@ -26,6 +29,13 @@ from jax_ell.distributions.shifted import Scaled, Shifted
 from jax_ell.estimators.bootstrap import Interval, bootstrap
 from jax_ell.estimators.check import LossCheck, check_loss
 from jax_ell.estimators.compare import Comparison, compare
+from jax_ell.estimators.densities.density import Density
+from jax_ell.estimators.densities.histograms import HistogramEstimate, histogram
+from jax_ell.estimators.densities.holdout import Holdout, holdout
+from jax_ell.estimators.densities.kernels import KernelEstimate, kernel_density
+from jax_ell.estimators.densities.monotone import MonotoneEstimate, monotone_density
+from jax_ell.estimators.densities.pieces import PiecewiseEstimate
+from jax_ell.estimators.densities.wavelets import Projection, wavelet_density
 from jax_ell.estimators.fit import fit
 from jax_ell.estimators.fits.function import ModelFit, ReweightedModelFit
 from jax_ell.estimators.fits.line import Fit
@@ -70,15 +80,21 @@ __all__ = [
     "Constraint",
     "Cubic",
     "Cusp",
+    "Density",
     "Distribution",
+    "Empirical",
+    "Expansion",
     "Exponential",
     "ExponentialFamily",
     "Fit",
     "Gamma",
     "Hellinger",
     "Histogram",
+    "HistogramEstimate",
+    "Holdout",
     "Independent",
     "Interval",
+    "KernelEstimate",
     "L1Test",
     "Laplace",
     "LogNormal",
@@ -89,14 +105,18 @@ __all__ = [
     "MinimumDistance",
     "Mixture",
     "ModelFit",
+    "MonotoneEstimate",
     "MultivariateFit",
+    "MultivariateHistogram",
     "MultivariateNormal",
     "NegativeBinomial",
     "Normal",
     "NormalMixture",
     "OrderSelection",
+    "PiecewiseEstimate",
     "Poisson",
     "Power",
+    "Projection",
     "Quantiles",
     "Rayleigh",
     "Regression",
@@ -128,9 +148,13 @@ __all__ = [
     "g_T",
     "goodness_of_fit",
     "grid",
+    "histogram",
+    "holdout",
     "increasing",
+    "kernel_density",
     "load",
     "minimum_distance",
+    "monotone_density",
     "non_negative",
     "pairwise",
     "parameter",
@@ -145,4 +169,5 @@ __all__ = [
     "select_order",
     "simplex",
     "two_sample_test",
+    "wavelet_density",
 ]

@@ -173,7 +173,7 @@ def flag_the_first(tmp_path, content, name="out.csv", **options):
     (tmp_path / "data").write_bytes(content)
     observed = read_column(tmp_path / "data", missing="omit", **options)
     outliers = np.arange(len(observed.values)) == 0
-    write_flagged(tmp_path / name, observed, outliers, np.where(outliers, 0.25, 1))
+    write_flagged(tmp_path / name, observed.table, observed.places, outliers, np.where(outliers, 0.25, 1))
     return (tmp_path / name).read_bytes().decode().replace("\r\n", "\n")
 
 

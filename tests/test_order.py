@@ -153,7 +153,7 @@ def test_rounded_data_in_space_have_one_component():
         (lambda: ell.select_order(TWO, [ell.Normal], max_order=2), "too few"),
         (lambda: ell.select_order(TWO.reshape(-1, 2), ell.Gamma), "only normal mixtures"),
         (lambda: ell.select_order(TWO[:220].reshape(22, 10)), "at least 50 rows"),
-        (lambda: ell.select_order(np.c_[TWO, TWO[::-1], 2 * TWO]), "redundant column among 0, 2"),
+        (lambda: ell.select_order(np.c_[TWO, TWO[::-1], 2 * TWO]), "column '2' is a linear function of '0'"),
     ],
 )
 def test_bad_input_is_refused_by_name(call, message):

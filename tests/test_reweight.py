@@ -139,7 +139,7 @@ def test_fixed_values_stay_fixed():
 
 
 def test_bad_arguments_are_named():
-    with pytest.raises(ValueError, match=r"result must come from ell\.fit, got Normal"):
+    with pytest.raises(ValueError, match=r"result must come from ell\.fit or ell\.regress, got Normal"):
         ell.reweight(X, ell.Normal(0, 1))
     with pytest.raises(ValueError, match="the fit had 120 weights but x has 5"):
         ell.reweight(X[:5], ell.fit(X, ell.Normal, weights=np.ones(120)))

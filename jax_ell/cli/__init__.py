@@ -5,6 +5,7 @@ import sys
 import typer
 
 from jax_ell.cli.cache import keep_compiled_programs
+from jax_ell.cli.density import density
 from jax_ell.cli.fit import fit
 from jax_ell.cli.l1_tests import gof, test
 from jax_ell.cli.order import order
@@ -14,7 +15,7 @@ from jax_ell.cli.select import select
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for command in fit, regress, select, test, gof, order:
+for command in fit, regress, density, select, test, gof, order:
     app.command()(command)
 
 

@@ -56,6 +56,10 @@ class Distribution(eqx.Module):
     """
 
     discrete: ClassVar[bool] = False
+    # It has point masses, which need not be whole numbers.
+    atomic: ClassVar[bool] = False
+    # Its size follows the data, so it meets its rivals in a table and not in one batch.
+    nonparametric: ClassVar[bool] = False
     # Polynomials fit the density well between knots: it has no poles and no heavy tails.
     plain: ClassVar[bool] = False
     # The density is constant between breakpoints.
@@ -134,6 +138,10 @@ class Distribution(eqx.Module):
     def ordered(self) -> dict[str, Array]:
         """For `fit`: parameters that describe the same distribution in the conventional order."""
         return {}
+
+    def bucketed(self) -> Self:
+        """One concrete candidate whose size follows the data, padded so that it seldom compiles anew."""
+        return self
 
     def _missing_log_prob(self, x: Array) -> Array:
         raise NotImplementedError(f"{type(self).__name__} must define log_prob")

@@ -64,7 +64,7 @@ def _evaluator(name: str, formula: Formula) -> Formula:
                     f"{self.batch_shape}: pass x[:, None] for every point under every candidate"
                 ) from None
         # A nested jit would hide the formula's parts from hoisting.
-        return (eager if is_eager(self, points) else broadcast)(self, *points)
+        return eager(_bucketed(self), *points) if is_eager(self, points) else broadcast(self, *points)
 
     return method
 
@@ -81,9 +81,13 @@ def _sampler(formula: Formula) -> Formula:
     drawn = compiled(draw, static=("shape",))
 
     def method(self: "Distribution", key: Any = 0, shape: int | tuple[int, ...] = ()) -> Array:
-        return drawn(self, as_key(key), shape=tuple(int(size) for size in np.atleast_1d(shape)))
+        return drawn(_bucketed(self), as_key(key), shape=tuple(int(size) for size in np.atleast_1d(shape)))
 
     return method
+
+
+def _bucketed(dist: "Distribution") -> "Distribution":
+    return dist if dist.batch_shape or not is_concrete(dist) else dist.bucketed()
 
 
 def _unbounded(low: Array, high: Array) -> bool:
@@ -113,7 +117,7 @@ def _guard_cdf(formula: Formula) -> Formula:
     def cdf(dist: "Distribution", x: Array) -> Array:
         low, high = dist.support()
         x = jnp.floor(x) if dist.discrete else x
-        under, over = (x < low if dist.discrete else x <= low), x >= high
+        under, over = (x < low if dist.discrete or dist.atomic else x <= low), x >= high
         value = formula(dist, jnp.where(under | over, low if dist.discrete else _interior(low, high), x))
         return jnp.where(over, 1.0, jnp.where(under, 0.0, value))
 

@@ -15,7 +15,6 @@ from jax_ell.distributions.layout import (
 )
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import divide
-from jax_ell.numerics.hoisting import Remainder
 from jax_ell.numerics.roots import least_true
 from jax_ell.numerics.status import first_fault
 
@@ -41,7 +40,7 @@ class Candidate(eqx.Module):
 
     dist: "Distribution"
     terms: list[Array]
-    rest: Remainder = eqx.field(static=True)
+    rest: Any = eqx.field(static=True)
     layout: Any
     table: Any
     status: Array

@@ -1,7 +1,8 @@
 """Families on a bounded interval."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,8 +20,9 @@ from jax_ell.distributions.parameters import (
     whole_option,
 )
 from jax_ell.distributions.saddle import log_binomial
+from jax_ell.numerics.batching import power_of_two
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import divide, weighted
+from jax_ell.numerics.floats import divide, just_above, weighted
 from jax_ell.numerics.ordering import count_below
 from jax_ell.numerics.sample import Sample
 from jax_ell.numerics.summary import Summary
@@ -161,7 +163,7 @@ class Histogram(Distribution):
 
     def quantile(self, level: Array) -> Array:
         below = self._below()
-        k = count_below(below[1:-1], level)
+        k = count_below(below[1:-1], jnp.minimum(level, below[-1]))
         return jnp.minimum(self.edges[k] + divide(level - below[k], self.heights[k]), self.edges[k + 1])
 
     def mean(self) -> Array:
@@ -204,6 +206,23 @@ class Histogram(Distribution):
 
     def settled(self, free: tuple[str, ...]) -> dict[str, Array]:
         return {"heights": self.heights / self._masses().sum()} if "heights" in free else {}
+
+    def steps(self, signed: bool, most: int) -> tuple[Array, Array]:
+        """As for an `Expansion`: edges and heights, with every bin open on the right."""
+        return np.append(self.edges[:-1], just_above(self.edges[-1])), self.heights
+
+    def bucketed(self) -> Self:
+        size, widest = len(self.heights), np.diff(self.edges).argmax()
+        extra = max(power_of_two(size), 64) - size
+        cuts = np.linspace(self.edges[widest], self.edges[widest + 1], extra + 2)[1:-1]
+        edges = np.insert(np.asarray(self.edges), widest + 1, cuts)
+        if not increasing.holds(edges):
+            return self
+        return eqx.tree_at(
+            lambda each: (each.edges, each.heights),
+            self,
+            (edges, np.insert(np.asarray(self.heights), widest, np.full(extra, self.heights[widest]))),
+        )
 
     def _bin(self, x: Array) -> Array:
         return len(self.heights) - 1 - count_below(-self.edges[-2:0:-1], -x)

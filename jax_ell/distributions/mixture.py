@@ -117,6 +117,10 @@ class Mixture(Distribution):
         return self.components.discrete
 
     @property
+    def atomic(self) -> bool:  # type: ignore[override]
+        return self.components.atomic
+
+    @property
     def plain(self) -> bool:  # type: ignore[override]
         return self.components.plain
 

@@ -34,6 +34,8 @@ SPARE_KNOTS = 32
 
 def prepare(dist: "Distribution", *, layout: bool = False, table: bool = False, spare: int = 0) -> Candidate:
     """Ready one distribution, with a layout and a table if asked. `spare` knots may go to rough spots."""
+    if dist.atomic:
+        raise ValueError("this needs a density or a family on the integers, and an Empirical has neither")
     terms, rest = hoist(lambda dist, x: dist.formula("log_prob")(x), dist)
     status = unless(dist.is_valid(), Status.BAD_PARAMETER)
     bare = Candidate(dist, terms, rest, None, None, status)

@@ -21,6 +21,10 @@ class _Transformed(Distribution):
         return self.base.discrete
 
     @property
+    def atomic(self) -> bool:  # type: ignore[override]
+        return self.base.atomic
+
+    @property
     def plain(self) -> bool:  # type: ignore[override]
         return self.base.plain
 

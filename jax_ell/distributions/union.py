@@ -27,6 +27,10 @@ class Union(Distribution):
         return self.members[0].discrete
 
     @property
+    def atomic(self) -> bool:  # type: ignore[override]
+        return any(member.atomic for member in self.members)
+
+    @property
     def event_shape(self) -> tuple[int, ...]:
         return self.members[0].event_shape
 
@@ -130,15 +134,11 @@ def families(model: Distribution) -> tuple[Distribution, ...]:
     return model.members if isinstance(model, Union) else (model,)
 
 
-def as_model(candidates: Any) -> tuple[Distribution, list[Array]]:
+def as_model(candidates: Any, any_measures: bool = False) -> tuple[Distribution, list[Array]]:
     """One batch from a batch or a list of them, and the indices at which each family's candidates stand."""
-    batches = _as_batches(candidates)
-    if not batches:
-        raise ValueError("candidates is empty: at least one is needed")
-    if len(shapes := {batch.event_shape for batch in batches}) > 1:
-        raise ValueError(f"the candidates differ in dimension: their points have the shapes {sorted(shapes)}")
-    if len({isinstance(batch, Independent) for batch in batches}) > 1:
-        raise ValueError("Independent candidates describe the whole sample, and cannot be mixed with others")
+    batches = as_batches(candidates)
+    if not any_measures:
+        check_one_measure(batches)
     if isinstance(batches[0], Independent):
         return _join_marginals(batches)
     starts = np.cumsum([0] + [len(batch) for batch in batches])
@@ -156,16 +156,31 @@ def as_model(candidates: Any) -> tuple[Distribution, list[Array]]:
     ]
     if len(members) == 1:
         return members[0], places
-    if len({member.discrete for member in members}) > 1:
-        names = {member.discrete: type(member).__name__ for member in members}
-        raise ValueError(
-            f"{names[True]} is discrete and {names[False]} is continuous: a probability cannot be compared "
-            "with a density, so bin the continuous family into a Categorical"
-        )
     which, within = np.zeros(starts[-1]), np.zeros(starts[-1], int)
     for k, place in enumerate(places):
         which[place], within[place] = k, np.arange(len(place))
     return Union(which, tuple(member[within * (which == k)] for k, member in enumerate(members))), places
+
+
+def as_batches(candidates: Any) -> list[Distribution]:
+    """The candidates as batches with one axis, checked to have the same kind of points."""
+    batches = _as_batches(candidates)
+    if not batches:
+        raise ValueError("candidates is empty: at least one is needed")
+    if len(shapes := {batch.event_shape for batch in batches}) > 1:
+        raise ValueError(f"the candidates differ in dimension: their points have the shapes {sorted(shapes)}")
+    if len({isinstance(batch, Independent) for batch in batches}) > 1:
+        raise ValueError("Independent candidates describe the whole sample, and cannot be mixed with others")
+    return batches
+
+
+def check_one_measure(batches: list[Distribution]) -> None:
+    names = {batch.discrete or batch.atomic: type(batch).__name__ for batch in batches}
+    if len(names) > 1:
+        raise ValueError(
+            f"{names[True]} is discrete and {names[False]} is continuous: a probability cannot be compared "
+            "with a density, so use the Wasserstein loss, or bin the continuous family into a Categorical"
+        )
 
 
 def _join_marginals(batches: list[Any]) -> tuple[Distribution, list[Array]]:

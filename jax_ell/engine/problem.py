@@ -99,7 +99,7 @@ def make_ready(
     candidate = prepare(dist) if bare else loss.prepare(dist, spare)
     if sample is None:
         return candidate
-    if not (dist.vetted or dist.event_shape):
+    if not dist.vetted and candidate.rest is not None:
         probes = sample.values[np.linspace(0, len(sample.values) - 1, 16).astype(int)]
         sound = ~jnp.isnan(jax.vmap(lambda x: candidate.rest(candidate.terms, x))(probes)).any()
         candidate = candidate.with_status(unless(sound, Status.NAN_DENSITY))

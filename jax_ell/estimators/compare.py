@@ -6,14 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jax_ell.distributions.base import Distribution, show
-from jax_ell.distributions.union import as_model
 from jax_ell.engine.problem import Fault, pose, program, run
 from jax_ell.estimators.figures import plot_densities
 from jax_ell.estimators.result import Result, non_negative_option
-from jax_ell.estimators.task import as_task
+from jax_ell.estimators.task import Data, as_task
 from jax_ell.losses import bounds
 from jax_ell.losses.base import Loss
-from jax_ell.losses.names import as_loss
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.sample import Sample
 from jax_ell.numerics.status import Status, void_on_fault
@@ -87,9 +85,8 @@ def compare(
             raise ValueError(
                 f"{name} must be a single distribution, got {dist!r}; for many, use pairwise or vmap"
             )
-    model, _ = as_model([p, q])
-    loss, radius = as_loss(loss).for_model(model), non_negative_option("contamination", contamination)
-    model, test, sample = as_task(x, model, loss, weights, nan_policy)
+    radius = non_negative_option("contamination", contamination)
+    *_, loss, model, test, sample = as_task([p, q], loss, Data(x, weights, nan_policy))
     found = run(_test, model, test, sample, radius)
     return Comparison(**found, p=p, q=q, n=sample.total, contamination=radius, loss=loss)
 

@@ -9,13 +9,11 @@ import numpy as np
 from jax import lax
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.union import as_model
+from jax_ell.distributions.union import as_batches
 from jax_ell.engine import dense
 from jax_ell.engine.problem import Fault, Problem, pose, program, run
-from jax_ell.estimators.task import as_task
+from jax_ell.estimators.task import Data, Task, as_task
 from jax_ell.losses.base import Loss
-from jax_ell.losses.joint import for_points
-from jax_ell.losses.names import as_loss
 from jax_ell.numerics.batching import bucket, pad
 from jax_ell.numerics.boundary import Array, array_module, is_concrete
 from jax_ell.numerics.sample import Sample
@@ -39,15 +37,19 @@ def pairwise(
     array([[ 0. , -0.5],
            [ 0.5,  0. ]])
     """
-    model, _ = as_model(candidates)
-    count = len(model)
+    batches = as_batches(candidates)
+    count = sum(map(len, batches))
     if 8 * count**2 > max_bytes:
         raise ValueError(
             f"pairwise of {count:,} candidates needs {8 * count**2 / 2**30:,.1f} GiB of memory, more than "
             f"max_bytes={max_bytes:,.0f}: use select or criterion, which never store it, or raise max_bytes"
         )
-    model, loss, sample = as_task(x, model, as_loss(loss).for_model(model), weights, nan_policy)
-    return run(_matrix, pad(model, dense.padded_size(count)), loss, sample)[:count, :count]
+    return matrix(as_task(batches, loss, Data(x, weights, nan_policy)))
+
+
+def matrix(task: Task) -> Array:
+    count = len(task.model)
+    return run(_matrix, pad(task.posed, dense.padded_size(count)), task.test, task.sample)[:count, :count]
 
 
 def criterion(
@@ -64,9 +66,8 @@ def criterion(
     >>> ell.criterion([0.1, 0.2, 0.9], ell.Normal([0, 1], 1))
     array([0. , 0.5])
     """
-    model, _ = as_model(candidates)
+    *_, model, loss, sample = as_task(candidates, loss, Data(x, weights, nan_policy))
     count = len(model)
-    model, loss, sample = as_task(x, model, as_loss(loss).for_model(model), weights, nan_policy)
     if at is None:
         return run(_row_maxima, pad(model, dense.padded_size(count)), loss, sample)[:count]
 
@@ -96,13 +97,12 @@ def distance(p: Distribution, q: Distribution, *, loss: str | Loss = "tv") -> Ar
         raise ValueError(
             f"the candidate shapes of p, {p.batch_shape}, and q, {q.batch_shape}, do not broadcast"
         ) from None
-    model, _ = as_model([p.flattened(), q.flattened()])
+    *_, model, test, _ = as_task([p.flattened(), q.flattened()], loss, None)
     sizes = [math.prod(dist.batch_shape) for dist in (p, q)]
     rows = np.arange(sizes[0]).reshape(p.batch_shape)
     columns = sizes[0] + np.arange(sizes[1]).reshape(q.batch_shape)
     indices = [np.broadcast_to(index, shape).ravel() for index in (rows, columns)]
     padded = pad(indices, bucket(math.prod(shape), 16))
-    test = for_points(as_loss(loss).for_model(model), model)
     distances = run(_distances, pad(model, bucket(len(model), 16)), test, *padded)
     return distances[: math.prod(shape)].reshape(shape)[()]
 

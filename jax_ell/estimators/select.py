@@ -8,16 +8,14 @@ import numpy as np
 from jax import lax
 
 from jax_ell.distributions.base import Distribution
-from jax_ell.distributions.union import as_model, plain_family
 from jax_ell.engine.lattice import Lattice, lattice
 from jax_ell.engine.problem import Fault, pose, program, run
 from jax_ell.engine.search import Minimax, minimax
 from jax_ell.estimators.figures import plot_densities
 from jax_ell.estimators.result import Deferred, Result, defer, non_negative_option, resolve
-from jax_ell.estimators.task import as_task
+from jax_ell.estimators.task import Data, as_task
 from jax_ell.losses import bounds
 from jax_ell.losses.base import Loss
-from jax_ell.losses.names import as_loss
 from jax_ell.numerics.batching import bucket, pad, power_of_two, take
 from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete, is_eager
 from jax_ell.numerics.derivatives import with_derivative_of
@@ -119,9 +117,9 @@ def select(
     >>> ell.select([9.8, 10.1, 10.0, 10.3, 55.0], candidates).dist
     Normal(loc=10.1, scale=1)
     """
-    model, places = as_model(candidates)
-    loss, epsilon = as_loss(loss).for_model(model), non_negative_option("epsilon", epsilon)
-    posed, test, sample = as_task(x, model, loss, weights, nan_policy)
+    epsilon = non_negative_option("epsilon", epsilon)
+    given = as_task(candidates, loss, Data(x, weights, nan_policy))
+    _, model, places, loss, posed, test, sample = given
     count = len(model)
     size = bucket(count, 64)
     task = pad(posed, size), test, sample, lattice(model, places, size), count
@@ -137,9 +135,8 @@ def select(
         minimizers = found.contenders[:count]
 
     def candidate(index: Array) -> Distribution:
-        if is_concrete(index):
-            return plain_family(model[index])
-        return jax.tree.map(lambda leaf: void_on_fault(status, leaf), model[index])
+        dist = given.candidate(index)
+        return dist if is_concrete(index) else jax.tree.map(lambda leaf: void_on_fault(status, leaf), dist)
 
     stretch = np.float64(1.0)
     if loss.condition():

@@ -66,11 +66,11 @@ class OverMarginals(Extension):
         return dataclasses.replace(self, spare=spare)
 
     def prepare(self, dist: Any, spare: int) -> Candidate:
-        status = unless(dist.is_valid(), Status.BAD_PARAMETER)
+        status = Status.OK
         if dist.dist.discrete or not dist.dist.vetted:
             statuses = jax.lax.map(lambda marginal: self._ready(marginal).status, dist.dist, batch_size=32)
             status = statuses[jnp.argmax(statuses != Status.OK)]
-        return Candidate(dist, [], _no_density, None, None, status)
+        return without_density(dist).with_status(status)
 
     def statistic(self, p: Any, q: Any, rows: Rows) -> Array:
         return self.between(p.dist.dist, q.dist.dist, rows, 128)
@@ -116,10 +116,7 @@ class OverNormals(Extension):
     one_covariance: bool = eqx.field(static=True)
 
     def prepare(self, dist: Any, spare: int) -> Candidate:
-        whitened = Whitened.of(dist.loc, dist.cov)
-        return Candidate(
-            dist, [], _no_density, None, None, unless(dist.is_valid(), Status.BAD_PARAMETER), whitened
-        )
+        return without_density(dist).with_score(Whitened.of(dist.loc, dist.cov))
 
     def statistic(self, p: Candidate, q: Candidate, rows: Rows) -> Array:
         return self.between(p.score, q.score, rows)
@@ -164,7 +161,7 @@ def for_points(loss: Loss, model: Distribution) -> Loss:
     if isinstance(model, Independent):
         return OverMarginals(loss, np.full(model.event_shape, 1 / model.event_shape[0]))
     if not isinstance(model, MultivariateNormal):
-        raise ValueError("in several dimensions the candidates must be MultivariateNormal")
+        raise ValueError(f"in several dimensions the loss must be TV, Hellinger, ρ, KL or Lⱼ, got {loss!r}")
     require_log_ratio(loss, "in several dimensions")
     return OverNormals(loss, is_concrete(model.cov) and bool((model.cov == model.cov[:1]).all()))
 
@@ -186,5 +183,6 @@ def _each(ready: Any, first: Distribution, second: Distribution) -> tuple[Candid
     return take(both, 0), take(both, 1)
 
 
-def _no_density(*_: Any) -> Array:
-    raise NotImplementedError("a candidate in several dimensions has no density on the line")
+def without_density(dist: Distribution) -> Candidate:
+    """A candidate for an extension, which has its own way of reading it."""
+    return Candidate(dist, [], None, None, None, unless(dist.is_valid(), Status.BAD_PARAMETER))

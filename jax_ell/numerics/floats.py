@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jax_ell.numerics.boundary import Array
@@ -24,6 +25,11 @@ def huge() -> float:
 def ulp(x: Array) -> Array:
     """One to two times the distance from `x` to the next number."""
     return eps() * jnp.abs(x) + tiny()
+
+
+def just_above(x: Array) -> Array:
+    """The next float that XLA tells apart from `x`, for which subnormals will not do."""
+    return np.maximum(np.nextafter(x, np.inf), x + 1e-290)
 
 
 def bounded(log_value: Array) -> Array:

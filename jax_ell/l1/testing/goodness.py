@@ -12,7 +12,7 @@ from jax_ell.estimators.fit import fit
 from jax_ell.l1.cells.counts import CellCounts, tally
 from jax_ell.l1.cells.partitions import Labels, Partition
 from jax_ell.l1.cells.points import Points, as_points
-from jax_ell.l1.cells.rounding import Rounding
+from jax_ell.l1.cells.rounding import rounding_of
 from jax_ell.l1.cells.schemes import Need, as_scheme
 from jax_ell.l1.testing.draws import as_seed, generator
 from jax_ell.l1.testing.law import Law, compare_with_law, counts_on, law_on, place_on_law
@@ -24,6 +24,7 @@ from jax_ell.l1.testing.splits import compare_counts
 from jax_ell.l1.testing.two_sample import compare_points, own_partition, with_extent
 from jax_ell.numerics.batching import power_of_two
 from jax_ell.numerics.boundary import Array, is_concrete, is_eager
+from jax_ell.numerics.rounding import Rounding
 from jax_ell.numerics.rows import as_rows, axis_names
 from jax_ell.numerics.sample import as_weights, check_nan_policy
 
@@ -77,7 +78,7 @@ def goodness_of_fit(
         points = as_points(values, weights, nan_policy, "x")
         size = points.total
         if not dist.discrete and not isinstance(scheme, Partition):
-            roundings = [Rounding.of(points.line(axis)) for axis in range(len(axes))]
+            roundings = [rounding_of(points.line(axis)) for axis in range(len(axes))]
 
     if len(axes) > 1 or isinstance(scheme, Labels):
 

@@ -19,7 +19,7 @@ from jax_ell.estimators.fits.line import Fit
 from jax_ell.l1.cells.counts import gaps_by_level, nest, sums_by_level
 from jax_ell.l1.cells.partitions import Partition, last_before
 from jax_ell.l1.cells.points import Points
-from jax_ell.l1.cells.rounding import Rounding
+from jax_ell.l1.cells.rounding import rounding_of
 from jax_ell.l1.cells.schemes import Need, Quantiles, Scheme, Tree
 from jax_ell.l1.testing.law import (
     cell_shares,
@@ -35,6 +35,7 @@ from jax_ell.l1.testing.rules import Rule
 from jax_ell.numerics.batching import pad, power_of_two
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.descent import minimise
+from jax_ell.numerics.rounding import Rounding
 from jax_ell.numerics.sample import Sample, arranged, graded_levels
 from jax_ell.numerics.status import Status
 from jax_ell.numerics.summary import summarise
@@ -52,7 +53,7 @@ def compare_with_family(
     if len(edges) >= _MOST_CELLS:
         raise ValueError(f"a family takes at most {_MOST_CELLS:,} cells, got {len(edges) + 1:,}")
     moving = isinstance(scheme, Quantiles | Tree)
-    rounding = Rounding() if discrete or isinstance(scheme, Partition) else Rounding.of(points.line())
+    rounding = Rounding() if discrete or isinstance(scheme, Partition) else rounding_of(points.line())
     edges, name = rounding.edges(edges), rounding.described(name)
     size = max(2 * power_of_two(len(edges) + 1), 256)
     values, cuts = _atoms(robust.dist, size, edges[:0] if moving else edges, rounding)

@@ -1,0 +1,1 @@
+"""Estimates of a density that assume no family."""
