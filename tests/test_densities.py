@@ -75,11 +75,11 @@ def test_the_coefficients_are_the_means_of_the_scaling_function():
 
 
 def test_a_signed_estimate_is_an_ordinary_distribution():
-    dist, t = ell.wavelet_density(X[:, 0], level=2).dist, 16 * levels(2**13) - 8
+    dist, t = ell.wavelet_density(X[:, 0], level=2).dist, 16 * levels(8191) - 8
     signed, proper = dist.density(t), dist.proper().density(t)
     assert signed.min() < 0 and (signed.mean(), proper.mean()) == pytest.approx((1 / 16, 1 / 16), rel=1e-4)
     np.testing.assert_allclose(np.exp(dist.log_prob(t)), proper, atol=1e-12)
-    np.testing.assert_allclose(dist.cdf(t + 2**-10), np.cumsum(proper) / 512, atol=1e-4)
+    np.testing.assert_allclose(dist.cdf(t + 8 / 8191), np.cumsum(proper) * 16 / 8191, atol=1e-4)
     assert dist.cdf(dist.quantile(0.3)) == pytest.approx(0.3)
     assert dist.mean() == pytest.approx(np.average(t, weights=proper), abs=1e-4)
     assert stats.kstest(dist.sample(0, 2**13), dist.cdf).pvalue > 0.01

@@ -28,6 +28,7 @@ CLAIMS = {
         and abs(names["curve"].params["rate"] - 1.3) < 0.1
         and abs(names["line"].index - 20) <= 1
     ),
+    "docs/densities.md": lambda names: abs(names["falling"].start) < 0.02 and names["nearest"].index > 5,
     "docs/multivariate.md": lambda names: names["clean"].outliers.nonzero()[0].tolist() == [*range(10)],
     "docs/sklearn.md": lambda names: names["flagged"][:10].all() and names["flagged"].sum() <= 12,
     "docs/testing.md": lambda names: (

@@ -116,7 +116,10 @@ def test_select_on_a_grid_of_means_counts_half_planes():
         (lambda: ell.select(Y[1:], LINES), "40 marginals, but x has 39"),
         (lambda: ell.select(Y, NORMALS), "2 coordinates, but x has 1"),
         (lambda: ell.select(POINTS, NORMALS, loss="l2"), "loss must be 'tv'"),
-        (lambda: ell.select(POINTS, ell.Mixture([0.25] * 4, NORMALS)), "must be MultivariateNormal"),
+        (
+            lambda: ell.select(POINTS, ell.Mixture([0.25] * 4, NORMALS), loss=ell.Wasserstein(0, 1)),
+            "loss must be TV",
+        ),
         (lambda: ell.select(POINTS, [NORMALS, ell.Independent(ell.Normal([0, 0], 1))]), "cannot be mixed"),
         (lambda: ell.Independent(ell.Normal(0, 1)), "needs 1 axes"),
         (lambda: ell.select(POINTS * [1, np.nan], NORMALS), r"x\[0, 1\] is NaN"),

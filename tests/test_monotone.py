@@ -51,6 +51,9 @@ def strongest_by_search(x, dist):
     widths, counts, left = np.diff(edges), np.histogram(x, edges)[0], edges[:-1]
     p = np.pad(dist.heights, 1)[dist.edges.searchsorted(left, "right")]
     first, second, start, cap = np.meshgrid(edges, edges, left, [0.1, 0.21, 0.5, 1], sparse=True)
+    cap = np.where(
+        cap == 0.5, 0.7 / np.maximum(dist.edges[1] - start, 1), cap
+    )  # it keeps the first piece's mass
     tilts = np.where(left < np.where(left < dist.edges[1], first[..., None], second[..., None]), 1e-7, -1e-7)
     q = np.where(left >= dist.edges[-1], 1e-12, np.where(left < dist.edges[0], p.max(), p) + tilts)
     q = np.minimum(q, cap[..., None]) * (left >= start[..., None])

@@ -16,18 +16,18 @@ from jax_ell.distributions.parameters import increasing, whole_option
 from jax_ell.estimators.densities import partitions
 from jax_ell.estimators.densities.choice import Estimator, chosen
 from jax_ell.estimators.densities.density import Density, common_fields
-from jax_ell.estimators.densities.observations import Observations, as_observations
+from jax_ell.estimators.densities.observations import BLOCK, Observations, as_observations
 from jax_ell.losses.base import Loss
 from jax_ell.losses.names import as_loss
 from jax_ell.losses.tabulated import is_tabulated
 from jax_ell.losses.tv import TV
 from jax_ell.numerics.boundary import Array, array_module, as_floats, broadcasting, is_concrete
+from jax_ell.numerics.floats import just_above
 from jax_ell.numerics.rows import as_rows, axis_names, checked_rows
 from jax_ell.numerics.sparse import distinct_cells
 from jax_ell.numerics.status import Status, first_fault, unless, void_on_fault
 
 MOST_BINS = 2**22
-_CHUNK = 2**16
 
 
 class HistogramEstimate(Density):
@@ -118,7 +118,7 @@ def counted(data: Observations, edges: list[np.ndarray]) -> HistogramEstimate:
     if data.dimension == 1:
         counts = np.diff(np.append(data.below(edges[0][:-1]), data.below(edges[0][-1], "right")))
     else:
-        cells, counts = _count_boxes(data.between(*np.transpose([axis[[0, -1]] for axis in edges])), edges)
+        cells, counts = _count_boxes(data, edges)
     if not (total := counts.sum()):
         raise ValueError(
             f"no observation is in the bins: the data lie from {data.extremes[0]} to {data.extremes[1]}"
@@ -168,26 +168,29 @@ def histogram_menu(data: Observations, span: np.ndarray | None = None) -> list[E
 
 
 def _count_boxes(data: Observations, edges: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The boxes that hold data, and their weights. All the data are in one."""
-    shape, size = [len(axis) - 1 for axis in edges], len(data.values)
-    if not size:
-        return np.zeros((0, len(edges)), int), np.zeros(0)
-    chunks = (
-        [_bin_numbers(*each) for each in zip(data.values[start : start + _CHUNK].T, edges, strict=True)]
-        for start in range(0, size, _CHUNK)
+    """The boxes that hold data, and their weights."""
+    shape = np.array([len(axis) + 1 for axis in edges])
+    fences = [np.concatenate([[-np.inf], axis[:-1], [just_above(axis[-1]), np.inf]]) for axis in edges]
+    blocks = (
+        [_bin_numbers(*each) for each in zip(columns, fences, strict=True)] for columns in data.blocks()
     )
-    if math.prod(shape) > 4 * size:
-        cells, places = distinct_cells(np.hstack(list(map(np.stack, chunks))).T)
-        return cells, np.bincount(places, data.weights)
-    keys = np.concatenate([np.ravel_multi_index(chunk, shape, "clip") for chunk in chunks])
-    counts = np.bincount(keys, data.weights)
-    return np.stack(np.unravel_index(np.flatnonzero(counts), shape), 1), counts[counts > 0]
+    if math.prod(shape.tolist()) > 4 * len(data.values):
+        cells, places = distinct_cells(np.hstack(list(map(np.stack, blocks))).T)
+        counts = np.bincount(places, data.weights)
+    else:
+        keys = np.empty(len(data.values), np.intp)
+        for k, block in enumerate(blocks):
+            keys[k * BLOCK :][:BLOCK] = np.ravel_multi_index(block, tuple(shape), "clip")
+        counts = np.bincount(keys, data.weights)
+        cells, counts = np.stack(np.unravel_index(np.flatnonzero(counts), shape), 1), counts[counts > 0]
+    inside = ((cells > 0) & (cells < shape - 1)).all(1)
+    return cells[inside] - 1, counts[inside]
 
 
 def _bin_numbers(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Guessed as if the bins were equal, and searched for only where that is wrong."""
-    count, values = len(edges) - 1, np.ascontiguousarray(values)
-    bins = np.minimum(((values - edges[0]) * (count / (edges[-1] - edges[0]))).astype(np.intp), count - 1)
+    """Guessed as if the finite bins were equal, and searched for only where that is wrong."""
+    count, (low, high) = len(edges) - 3, edges[[1, -2]]
+    bins = ((values.clip(low, high) - low) * (count / (high - low)) + 1).astype(np.intp)
     wrong = np.flatnonzero((values < edges.take(bins)) | (values >= edges[1:].take(bins)))
     bins[wrong] = edges[1:-1].searchsorted(values[wrong], "right")
     return bins

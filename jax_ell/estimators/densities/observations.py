@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from jax_ell.numerics.sample import as_weights, check_values, one_observation
 # In interquartile ranges. No useful partition spans both the bulk and a value this far from it.
 _ENORMOUS = 1e6
 _SUMMARISED = 2**16
+BLOCK = 2**15
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -101,7 +103,11 @@ class Observations:
     def extremes(self) -> np.ndarray:
         if self.dimension == 1:
             return self.values[[0, -1]]
-        return np.transpose([[column.min(), column.max()] for column in self.values.T])
+        return np.stack([self._block_extremes[:, 0].min(0), self._block_extremes[:, 1].max(0)])
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """The columns of a few rows at a time, which stay in the cache."""
+        return (self.values[start : start + BLOCK].T.copy() for start in range(0, len(self.values), BLOCK))
 
     @functools.cached_property
     def units(self) -> np.ndarray:
@@ -136,8 +142,22 @@ class Observations:
             low, high = axis.quantile([share, 1 - share * (1 - 1e-9) + (axis.size < 20) / axis.size / 2])
             margin = reach * max(high - low, axis.units[1, 0])
             fences.append([low - margin, high + margin])
-        low, high = self.between(*np.transpose(fences)).extremes
+        low, high = self._extremes_within(*np.transpose(fences))
         return np.stack([low, high]) + (low == high) * np.array([[-0.5], [0.5]]) * self.units[1]
+
+    def _extremes_within(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        if self.dimension == 1:
+            return self.between(low, high).extremes
+        ends = self._block_extremes.copy()
+        for block, axis in np.argwhere((ends[:, 0] < low) | (ends[:, 1] > high)):
+            column = self.values[block * BLOCK :][:BLOCK, axis]
+            column = column[(column >= low[axis]) & (column <= high[axis])]
+            ends[block, :, axis] = column.min(initial=np.inf), column.max(initial=-np.inf)
+        return np.stack([ends[:, 0].min(0), ends[:, 1].max(0)])
+
+    @functools.cached_property
+    def _block_extremes(self) -> np.ndarray:
+        return np.array([[columns.min(1), columns.max(1)] for columns in self.blocks()])
 
     @functools.cached_property
     def _running(self) -> np.ndarray:

@@ -6,13 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from jax_ell.distributions.expansion import Expansion
-from jax_ell.estimators.densities.observations import Observations
+from jax_ell.estimators.densities.observations import BLOCK, Observations
 from jax_ell.numerics.sparse import distinct_cells, spread
 
 MOST_COEFFICIENTS = 2**24
 # Beyond this many cells from the origin, floats no longer tell neighbours apart.
 _REACH = 2.0**50
-_CHUNK = 2**16
 
 
 def project(
@@ -30,7 +29,7 @@ def project(
             f"{MOST_COEFFICIENTS:,}: use wider cells, or a shorter basis such as 'db2' or 'haar'"
         )
     table, terms = basis.reshape(-1, steps).T.copy(), lags * count
-    sums, chunk = 0, max(4 * _CHUNK // terms ** max(dimension - 1, 1), size // terms ** max(dimension - 1, 1))
+    sums, chunk = 0, max(8 * BLOCK // terms ** max(dimension - 1, 1), size // terms ** max(dimension - 1, 1))
     for start in range(0, len(places), chunk):
         part = slice(start, start + chunk)
         leading = np.ones((len(places[part]), 1)) if weights is None else weights[part, None]
@@ -60,8 +59,8 @@ def occupied(data: Observations, origin: np.ndarray, width: np.ndarray) -> int:
 def _on_line(data: Observations, origin: np.ndarray, width: np.ndarray, steps: int) -> tuple[np.ndarray, ...]:
     """The cells, and for each step that holds data: its cell's place, its place in that, and its weight."""
     marks, starts = [], []
-    for start in range(0, len(data.values), _CHUNK):
-        positions = data.line[start : start + _CHUNK] - origin
+    for start in range(0, len(data.values), BLOCK):
+        positions = data.line[start : start + BLOCK] - origin
         positions /= width / steps
         np.floor(positions, out=positions)
         fresh = np.append(0, np.flatnonzero(positions[1:] != positions[:-1]) + 1)
@@ -87,12 +86,10 @@ def _in_space(
     data: Observations, origin: np.ndarray, width: np.ndarray, steps: int
 ) -> tuple[np.ndarray, ...]:
     cells, fine = np.empty(data.values.shape, order="F"), np.empty(data.values.shape, np.int16, "F")
-    for start in range(0, len(cells), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        for axis in range(data.dimension):
-            positions = (data.values[part, axis] - origin[axis]) / width[axis]
-            whole = np.floor(positions, out=cells[part, axis])
-            fine[part, axis] = np.minimum((positions - whole) * steps, steps - 1)
+    for k, columns in enumerate(data.blocks()):
+        positions = (columns - origin[:, None]) / width[:, None]
+        whole = np.floor(positions, out=cells[k * BLOCK :][:BLOCK].T)
+        fine[k * BLOCK :][:BLOCK].T[:] = np.minimum((positions - whole) * steps, steps - 1)
     return *distinct_cells(cells), fine, data.weights  # type: ignore[return-value]
 
 
