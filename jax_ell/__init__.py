@@ -3,6 +3,7 @@
 from jax_ell.distributions.adapter import adapt
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.boxes import MultivariateHistogram
+from jax_ell.distributions.contaminated import Contaminated
 from jax_ell.distributions.discrete import Binomial, Categorical, NegativeBinomial, Poisson
 from jax_ell.distributions.empirical import Empirical
 from jax_ell.distributions.expansion import Expansion
@@ -65,6 +66,12 @@ from jax_ell.losses.tv import TV
 from jax_ell.losses.variational import VariationalLoss
 from jax_ell.losses.wasserstein import Wasserstein
 from jax_ell.numerics.status import Status
+from jax_ell.studies import baselines, bounds
+from jax_ell.studies.contamination import contaminate, population
+from jax_ell.studies.influence import influence
+from jax_ell.studies.run import run_study
+from jax_ell.studies.store import load_study
+from jax_ell.studies.worst import BiasCurve, WorstContamination, bias_curve, worst_contamination
 
 __version__ = "0.1.0"
 
@@ -72,12 +79,14 @@ __all__ = [
     "KL",
     "TV",
     "Beta",
+    "BiasCurve",
     "Binomial",
     "Categorical",
     "Cauchy",
     "CellCounts",
     "Comparison",
     "Constraint",
+    "Contaminated",
     "Cubic",
     "Cusp",
     "Density",
@@ -135,10 +144,15 @@ __all__ = [
     "VariationalLoss",
     "Wasserstein",
     "Weibull",
+    "WorstContamination",
     "adapt",
+    "baselines",
+    "bias_curve",
     "bootstrap",
+    "bounds",
     "check_loss",
     "compare",
+    "contaminate",
     "count",
     "count_cells",
     "criterion",
@@ -151,23 +165,28 @@ __all__ = [
     "histogram",
     "holdout",
     "increasing",
+    "influence",
     "kernel_density",
     "load",
+    "load_study",
     "minimum_distance",
     "monotone_density",
     "non_negative",
     "pairwise",
     "parameter",
     "partition",
+    "population",
     "positive",
     "probability",
     "read",
     "real",
     "regress",
     "reweight",
+    "run_study",
     "select",
     "select_order",
     "simplex",
     "two_sample_test",
     "wavelet_density",
+    "worst_contamination",
 ]

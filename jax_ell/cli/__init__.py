@@ -10,12 +10,13 @@ from jax_ell.cli.fit import fit
 from jax_ell.cli.l1_tests import gof, test
 from jax_ell.cli.order import order
 from jax_ell.cli.regress import regress
+from jax_ell.cli.run import run
 from jax_ell.cli.select import select
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
-for command in fit, regress, density, select, test, gof, order:
+for command in fit, regress, density, select, test, gof, order, run:
     app.command()(command)
 
 

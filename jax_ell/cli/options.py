@@ -18,7 +18,7 @@ FAMILIES = {
     if isinstance(family, type)
     and issubclass(family, ell.Distribution)
     and {declaration.rank for declaration in declarations(family).values()} == {0}
-    and "base" not in declarations(family)
+    and not {"base", "clean"} & set(declarations(family))
 }
 # `fit` also takes these, each with the option that gives its size.
 SIZED_FAMILIES: dict[str, tuple[type[ell.Distribution], str]] = {

@@ -223,7 +223,10 @@ def _on_atoms(batches: list[Distribution], signed: bool) -> tuple[Table, np.ndar
     points = np.unique(np.concatenate(atoms))
     edges = np.union1d(points, just_above(points))
     edges = np.concatenate([[-np.inf], edges, [np.inf]])
-    return Table(at_points(batches, edges[:-1], signed), np.ones(len(edges) - 1), True), edges
+    heights = at_points(batches, edges[:-1], signed)
+    if not np.allclose((heights if signed else np.exp(heights)).sum(1), 1, atol=1e-6):
+        raise ValueError("a candidate has both point masses and a density: use the Wasserstein loss")
+    return Table(heights, np.ones(len(edges) - 1), True), edges
 
 
 def _share_a_basis(singles: list[Any]) -> bool:

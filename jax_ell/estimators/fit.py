@@ -7,7 +7,7 @@ from jax_ell.distributions.multivariate import MultivariateNormal
 from jax_ell.estimators.fits.function import fit_function
 from jax_ell.estimators.fits.line import fit_on_line
 from jax_ell.estimators.fits.multivariate import fit_multivariate
-from jax_ell.estimators.recipe import check_optimizer
+from jax_ell.estimators.recipe import as_smoothing, check_optimizer
 from jax_ell.losses.base import Loss
 from jax_ell.losses.names import as_loss
 from jax_ell.numerics.boundary import broadcasting
@@ -39,16 +39,15 @@ def fit(
         fixed: parameters to hold, as in {"scale": 1.0}.
         bounds: (low, high) for any parameter, with None for an open end.
         optimizer: any optax optimiser. It takes steps in units of the ε-grid's radius.
-        smoothing: stop annealing at this radius, and return the smoothed estimate. For a location, 1 is
-            about one standard deviation.
+        smoothing: return the estimate that is smoothed over this many standard deviations, such as 0.2.
         structure: what the family needs besides, such as `components=2` for `NormalMixture`.
 
     >>> print(ell.fit([9.8, 10.1, 10.0, 10.3, 55.0], ell.Normal, fixed={"scale": 1}).dist)
     Normal(loc=10.1, scale=1)
     """
     check_optimizer(optimizer)
-    weights, loss = own_weights(weights), as_loss(loss)
-    others = {"bounds": bounds or None, "smoothing": smoothing} | structure
+    weights, loss, smoothing = own_weights(weights), as_loss(loss), as_smoothing(smoothing)
+    others = {"bounds": bounds or None} | structure
     if callable(family) and not isinstance(family, type | Distribution) and not hasattr(family, "log_prob"):
         if init is None:
             raise ValueError(
@@ -57,11 +56,11 @@ def fit(
         _refuse(
             others | {"fixed": fixed or None}, "a function, which can hold or transform its own parameters"
         )
-        return fit_function(x, family, init, loss, optimizer, weights, nan_policy)
+        return fit_function(x, family, init, loss, optimizer, smoothing, weights, nan_policy)
     _refuse({"init": init}, "a family: pass a starting point, such as ell.Gamma(2, 1), as the family")
     if family is MultivariateNormal or isinstance(family, MultivariateNormal):
         _refuse(others, "MultivariateNormal")
-        return fit_multivariate(x, family, loss, fixed, optimizer, weights, nan_policy)
+        return fit_multivariate(x, family, loss, fixed, optimizer, smoothing, weights, nan_policy)
     return fit_on_line(x, family, loss, fixed, bounds, optimizer, smoothing, weights, nan_policy, structure)
 
 

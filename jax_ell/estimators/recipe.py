@@ -5,7 +5,7 @@ from typing import Any
 import equinox as eqx
 
 from jax_ell.distributions.model import Model
-from jax_ell.losses.base import Loss
+from jax_ell.losses.base import Loss, positive_constant
 from jax_ell.numerics.boundary import Array
 
 
@@ -22,3 +22,7 @@ class Recipe(eqx.Module):
 def check_optimizer(optimizer: Any) -> None:
     if optimizer is not None and not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise ValueError(f"optimizer must be an optax optimiser such as optax.adam(0.1), got {optimizer!r}")
+
+
+def as_smoothing(smoothing: Any) -> Array | None:
+    return None if smoothing is None else positive_constant("fit", "smoothing", smoothing)

@@ -17,7 +17,7 @@ from jax_ell.engine.conditional.regression import Reweighting, in_units, reweigh
 from jax_ell.engine.problem import run
 from jax_ell.estimators.bootstrap import Interval, bootstrap_rows
 from jax_ell.estimators.fits.verdicts import checked, verdicts, within_limit, worst
-from jax_ell.estimators.recipe import check_optimizer
+from jax_ell.estimators.recipe import as_smoothing, check_optimizer
 from jax_ell.estimators.regression import LINKS, Regression, ReweightedRegression, marginals, predictor
 from jax_ell.losses.base import Loss, positive_constant
 from jax_ell.losses.joint import require_log_ratio
@@ -55,6 +55,7 @@ class _Plan(eqx.Module):
     errors: Distribution | None
     scale: Array | None
     loss: Loss
+    smoothing: Array | None
     family: str = eqx.field(static=True)
     intercept: bool = eqx.field(static=True)
     optimizer: Any = eqx.field(static=True)
@@ -63,7 +64,13 @@ class _Plan(eqx.Module):
     def of(result: Regression) -> "_Plan":
         scale = result.scale if result._holds_scale else None
         return _Plan(
-            result.errors, scale, result.loss, result.family, result._has_intercept, result._optimizer
+            result.errors,
+            scale,
+            result.loss,
+            result._smoothing,
+            result.family,
+            result._has_intercept,
+            result._optimizer,
         )
 
 
@@ -77,6 +84,7 @@ def regress(
     fixed: dict[str, Any] | None = None,
     intercept: bool = True,
     optimizer: Any = None,
+    smoothing: float | None = None,
     weights: Any = None,
     nan_policy: str = "raise",
 ) -> Regression:
@@ -87,6 +95,7 @@ def regress(
             of your own; or a "logistic", "poisson" or "exponential" response.
         fixed: the errors' "scale", which is otherwise estimated, and their shape, as in {"df": 3}.
         optimizer: any optax optimiser, for the steps of the estimate.
+        smoothing: return the estimate that is smoothed over this many standard deviations.
 
     >>> t = np.arange(12.0)
     >>> y = np.where(t == 7, 500, 3 * t - 2)
@@ -100,7 +109,7 @@ def regress(
     check_optimizer(optimizer)
     scale = positive_constant("fixed", "scale", fixed.pop("scale")) if "scale" in fixed else None
     name, errors = _as_family(family, fixed, scale)
-    plan = _Plan(errors, scale, loss, name, bool(intercept), optimizer)
+    plan = _Plan(errors, scale, loss, as_smoothing(smoothing), name, bool(intercept), optimizer)
 
     rows = _as_data(plan, values, y, weights, nan_policy, names)
     (own, rival), criterion, status = _estimate(plan, rows)
@@ -115,6 +124,7 @@ def regress(
         rows.total,
         status,
         weights,
+        plan.smoothing,
         names,
         name,
         plan.intercept,
@@ -170,7 +180,9 @@ def _estimate(plan: _Plan, rows: Rows) -> tuple[list[Estimates], Array, Array]:
     if isinstance(plan.loss, KL) and start.model.irregular:
         raise ValueError("the KL loss needs errors whose support is the whole line: use 'tv'")
     spare = 0 if plan.errors is None or plan.errors.vetted else SPARE_KNOTS
-    found = saddle(start.model, start.settled, plan.loss, optimizer=plan.optimizer, spare=spare)
+    found = saddle(
+        start.model, start.settled, plan.loss, plan.smoothing, optimizer=plan.optimizer, spare=spare
+    )
     # What the rows that were kept look like says nothing about a fit of all of them.
     xp = array_module(start.status)
     lasting = (

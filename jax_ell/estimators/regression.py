@@ -61,6 +61,7 @@ class Regression(Weighted):
     n: Array
     _status: Array
     _weights: Array | None
+    _smoothing: Array | None
     names: tuple[str, ...] = eqx.field(static=True)
     family: str = eqx.field(static=True)
     _has_intercept: bool = eqx.field(static=True)

@@ -24,10 +24,8 @@ def write_flagged(
     }
     with path.open("w", encoding=table.encoding, newline="") as file:
         writer = csv.writer(file, delimiter=_delimiter(path, table))
-        writer.writerow([*map(_as_text, table.names), *_added_names(table.names)])
-        writer.writerows(
-            [*map(_as_text, cells), *added.get(place, ("", ""))] for place, cells in table.rows()
-        )
+        writer.writerow([*map(as_text, table.names), *_added_names(table.names)])
+        writer.writerows([*map(as_text, cells), *added.get(place, ("", ""))] for place, cells in table.rows())
 
 
 def _delimiter(path: Path, table: Table) -> str:
@@ -45,7 +43,7 @@ def _added_names(names: Sequence[str]) -> list[str]:
     return added
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """The cell, behind an apostrophe if a spreadsheet would otherwise run it as a formula."""
     runs = _FORMULA_START.match(cell) and cell.strip("- ") and not is_number(cell.rstrip("%€$£ "))
     return f"'{cell}" if runs else cell

@@ -4,8 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+from jax import lax
 
 from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.floats import eps, tiny
 
 
 def with_derivative_of(smooth: Callable[..., Array], fast: Callable[..., Array]) -> Callable[..., Array]:
@@ -24,3 +27,43 @@ def without_derivative(tree: Any, name: str) -> Any:
     identity = jax.custom_jvp(lambda tree: tree)
     identity.defjvp(refuse)
     return identity(tree)
+
+
+def differentiated_as(smooth: Callable[..., Any], value: Any, *arguments: Any) -> Any:
+    """`value`, with the derivatives of `smooth(value, *arguments)`, which is traced only if they are wanted.
+
+    `smooth` must close over no traced value.
+    """
+
+    @jax.custom_jvp
+    def given(value: Any, arguments: Any) -> Any:
+        return value
+
+    @given.defjvp
+    def rule(primals: Any, tangents: Any) -> Any:
+        frozen = lax.stop_gradient(primals[0])
+        return given(*primals), jax.jvp(lambda each: smooth(frozen, *each), primals[1:], tangents[1:])[1]
+
+    return given(value, arguments)
+
+
+def jacobian(linear: Callable[[Array], Array], like: Array) -> Array:
+    """The matrix of a linear map, a few columns at a time so that memory ignores their number."""
+    basis = jnp.eye(len(like), dtype=like.dtype)
+    return (jax.vmap(linear)(basis) if len(like) <= 16 else lax.map(linear, basis, batch_size=8)).T
+
+
+def solved(matrix: Array, vector: Array) -> Array:
+    """For a matrix with a negative diagonal. A direction that it does not determine stays finite."""
+    ridge = 4 * eps() * jnp.abs(jnp.diag(matrix)) + eps() ** 1.5 * jnp.abs(matrix).max() + tiny() ** 0.5
+    return jnp.linalg.solve(matrix - jnp.diag(ridge), vector)
+
+
+def as_root(equation: Callable[[Array], Array], point: Array) -> Array:
+    """`point`, differentiated as a root of the equation. No iteration that found it is unrolled."""
+    return lax.custom_root(
+        equation,
+        lax.stop_gradient(point),
+        lambda _, point: point,
+        lambda linear, vector: solved(jacobian(linear, vector), vector),
+    )

@@ -64,8 +64,10 @@ def mark_flagged(ax: Any, values: np.ndarray) -> None:
     draw_legend(ax)
 
 
-def draw_legend(ax: Any) -> None:
-    legend = ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), fontsize="small")
+def draw_legend(ax: Any, columns: int = 1) -> None:
+    legend = ax.legend(
+        frameon=False, loc="lower left", bbox_to_anchor=(0, 1), fontsize="small", ncols=columns
+    )
     for text in legend.get_texts():
         text.set_parse_math(False)
 

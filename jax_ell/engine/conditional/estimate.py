@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from jax_ell.distributions.independent import Independent
 from jax_ell.engine.conditional.model import Conditional, nodes
 from jax_ell.engine.conditional.scoring import maximise, whitening_at
 from jax_ell.engine.conditional.settling import Settled
+from jax_ell.engine.smoothing.common import held_criterion
+from jax_ell.engine.smoothing.conditional import smoothed
 from jax_ell.engine.swarm.search import Arena, find_estimate, strongest
 from jax_ell.engine.swarm.votes import summed_moves, voting_arena
 from jax_ell.losses.base import Loss
@@ -17,10 +20,11 @@ from jax_ell.losses.joint import OverMarginals
 from jax_ell.losses.kl import KL
 from jax_ell.losses.ratio import RatioLoss
 from jax_ell.numerics.boundary import Array, compiled
+from jax_ell.numerics.derivatives import differentiated_as
 from jax_ell.numerics.floats import bounded, eps, log_ratio
 from jax_ell.numerics.linear import product
 from jax_ell.numerics.rows import Rows
-from jax_ell.numerics.status import Status, unless
+from jax_ell.numerics.status import Status, first_fault, unless
 
 
 class Saddle(NamedTuple):
@@ -32,20 +36,42 @@ class Saddle(NamedTuple):
 
 
 @functools.partial(compiled, static=("optimizer", "spare"))
-def saddle(model: Conditional, start: Settled, loss: Loss, optimizer: Any, spare: int) -> Saddle:
-    weights, size = model.counts * model.possible, len(model.y)
+def saddle(
+    model: Conditional, start: Settled, loss: Loss, smoothing: Any, optimizer: Any, spare: int
+) -> Saddle:
+    found = _search(*lax.stop_gradient((model, start, loss, smoothing)), optimizer, spare)
+
+    def smooth(found: Any, model: Conditional, start: Settled, loss: Loss, smoothing: Any) -> Any:
+        (point, rival), criterion = found
+        moving = smoothed(model, start, loss, smoothing, point)[0]
+        ratios = log_ratio(model.log_likelihoods(point), model.log_likelihoods(rival))
+        return jnp.stack([moving, moving]), held_criterion(criterion, ratios, model.counts, loss)
+
+    points, criterion = differentiated_as(smooth, found[:2], model, start, loss, smoothing)
+    return Saddle(points, criterion, found.status)
+
+
+def _search(
+    model: Conditional, start: Settled, loss: Loss, smoothing: Any, optimizer: Any, spare: int
+) -> Saddle:
+    weights, size, rests = model.counts * model.possible, len(model.y), True
     if isinstance(loss, KL):
-        point, converged = maximise(model, start.point, weights, eps() ** 0.6, 500)
+        point, rests = maximise(model, start.point, weights, eps() ** 0.6, 500)
         point = model.polished(point, weights)
-        return Saddle(jnp.stack([point, point]), jnp.zeros(()), unless(converged, Status.NOT_CONVERGED))
+        if smoothing is not None and model.kinked:
+            point, rests = smoothed(model, start, loss, smoothing, point)
+        return Saddle(jnp.stack([point, point]), jnp.zeros(()), unless(rests, Status.NOT_CONVERGED))
 
     arena = functools.partial(_arena_at, model, loss, model.counts * start.kept)
     starts = start.point[None]
-    if size <= 4096:
+    if smoothing is not None:
+        point, rests = smoothed(model, start, loss, smoothing, start.point)
+        starts = point[None]
+    elif size <= 4096:
         # Any density is far from rows that lie exactly on the fit, so a wide one might win by a little.
         likeliest = maximise(model, start.point, weights, 1e-2, 8)[0]
         starts = jnp.stack([start.point, jnp.where(model.is_exact(start.point), start.point, likeliest)])
-    point, move = find_estimate(arena, starts, model.live, size, optimizer)
+    point, move = find_estimate(arena, starts, model.live, size, optimizer, smoothing is None)
     rows, test = Rows(model.y[:, None], model.counts, Status.OK), OverMarginals(loss, None, spare)
     marginals = model.marginals(point)
     own = test.prepare(Independent(marginals), spare)
@@ -54,7 +80,9 @@ def saddle(model: Conditional, start: Settled, loss: Loss, optimizer: Any, spare
         return test.between(marginals, model.marginals(rival), rows)
 
     rival, value = strongest(arena(point), move, start.point, statistic, size)
-    status = jnp.where(own.status == Status.OK, unless(~jnp.isnan(value), Status.NAN_STATISTIC), own.status)
+    status = first_fault(
+        own.status, unless(~jnp.isnan(value), Status.NAN_STATISTIC), unless(rests, Status.NOT_CONVERGED)
+    )
     return Saddle(jnp.stack([point, jnp.where(value > 0, rival, point)]), jnp.maximum(value, 0.0), status)
 
 

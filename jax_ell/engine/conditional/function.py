@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.flatten_util import ravel_pytree
 from jax.scipy import special
 
 from jax_ell.distributions.base import Distribution
@@ -17,10 +18,11 @@ from jax_ell.distributions.real_line import Normal
 from jax_ell.engine.conditional.model import Conditional, nodes
 from jax_ell.engine.conditional.scoring import maximise, whitening_at
 from jax_ell.engine.conditional.settling import Settled, majority, most_credible, settle
+from jax_ell.engine.smoothing.common import quadrature
+from jax_ell.engine.smoothing.conditional import moving_with_data
 from jax_ell.engine.swarm.votes import Votes
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array, compiled
-from jax_ell.numerics.derivatives import without_derivative
 from jax_ell.numerics.floats import eps, huge
 from jax_ell.numerics.linear import gram, product
 from jax_ell.numerics.quantiles import average, rough_quantile
@@ -57,6 +59,25 @@ class ByFunction(Conditional):
 
     def log_likelihoods(self, point: Array) -> Array:
         return jnp.where(self.possible, self._smooth(point).log_prob(self.y), 0.0)
+
+    @property
+    def kinked(self) -> bool:
+        return not self.irregular and self._example.states("breakpoints")
+
+    def local(self, point: Array) -> Array:
+        return jax.vmap(lambda marginal: ravel_pytree(marginal)[0])(self._smooth(point))
+
+    def local_log_density(self, local: Array, values: Array) -> Array:
+        return ravel_pytree(self._example)[1](local).log_prob(values)
+
+    def local_nodes(self, local: Array) -> tuple[Array, Array]:
+        values, _, masses = quadrature(ravel_pytree(self._example)[1](local), 48, self.spare)
+        return jnp.where(masses > 0, values, values[jnp.argmax(masses)]), masses
+
+    @property
+    def _example(self) -> Distribution:
+        shapes = jax.eval_shape(self._smooth, jnp.zeros(len(self.live)))
+        return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape[1:]), shapes)
 
     def gradient(self, point: Array, weights: Array) -> Array:
         return product(weights, self._scores(point, self.y))
@@ -113,20 +134,22 @@ def reweighted(
     rows: Rows, formula: Formula, init: Array, guess: Array, size: int, spare: int
 ) -> tuple[ByFunction, Settled, Array, Array]:
     """The model for `size` observations, its estimate from two starts, its covariance, and a status."""
-    rows, formula, init, guess = without_derivative((rows, formula, init, guess), "fit")
+    init, guess = lax.stop_gradient((init, guess))
     y, places = rows.values[:, 0], jnp.minimum(jnp.arange(len(rows.weights)), size - 1)
-    first = take(formula(init), places)
+    first = lax.stop_gradient(take(formula(init), places))
     low, high = jax.vmap(lambda marginal: jnp.array(marginal.support(), float))(first).T
     inside = (y > low) & (y < high) & ((y == y.round()) | (not first.discrete))
     possible = inside | jnp.isfinite(first.log_prob(y)) | formula.trace.moving_support
-    counts = rows.weights / one_observation(rows.weights)
+    counts = rows.weights / lax.stop_gradient(one_observation(rows.weights))
     model = ByFunction(y, counts, jnp.ones(len(init), bool), formula, places, possible, first.discrete, spare)
 
-    few = model.thinned(max(256, 16 * len(init)))
+    frozen = lax.stop_gradient(model)
+    few = frozen.thinned(max(256, 16 * len(init)))
     starts = _starts(few, init, guess)
     settled = most_credible(few, lax.map(lambda start: settle(few, start, True), starts), True)
     if len(few.y) < len(y):
-        settled = settle(model, settled.point, True)
+        settled = settle(frozen, settled.point, True)
+    settled = moving_with_data(settled, model)
     whitening = whitening_at(model, settled.point, counts * settled.kept)
     status = first_fault(
         rows.status,

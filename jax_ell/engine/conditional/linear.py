@@ -17,6 +17,7 @@ from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import eps
 from jax_ell.numerics.linear import gram, product
 from jax_ell.numerics.quantiles import average, rough_quantile
+from jax_ell.numerics.sample import graded_levels
 
 
 class Linear(Conditional):
@@ -77,6 +78,15 @@ class WithLink(Linear):
 
     def log_likelihoods(self, point: Array) -> Array:
         return jnp.where(self.possible, -self.link.deviance(self._usable_y, self.predictor(point)) / 2, 0.0)
+
+    def local(self, point: Array) -> Array:
+        return self.predictor(point)[:, None]
+
+    def local_log_density(self, local: Array, values: Array) -> Array:
+        return self.link.log_likelihood(values, local[0])
+
+    def local_nodes(self, local: Array) -> tuple[Array, Array]:
+        return self.link.nodes(local[0])
 
     def gradient(self, point: Array, weights: Array) -> Array:
         scores = self.link.score(self._usable_y, self.predictor(point))
@@ -170,6 +180,25 @@ class WithErrors(Linear):
 
     def log_likelihoods(self, point: Array) -> Array:
         return self.errors.log_density(self.residuals(point)) - self.log_scale(point)
+
+    @property
+    def kinked(self) -> bool:
+        return self.errors.smooth.states("breakpoints")
+
+    def local(self, point: Array) -> Array:
+        eta = self.predictor(point)
+        return jnp.stack([eta, jnp.broadcast_to(self.log_scale(point), eta.shape)], 1)
+
+    def local_log_density(self, local: Array, values: Array) -> Array:
+        return (
+            self.errors.log_density(jnp.clip((values - local[0]) * jnp.exp(-local[1]), -1e6, 1e6)) - local[1]
+        )
+
+    def local_nodes(self, local: Array) -> tuple[Array, Array]:
+        levels, shares = graded_levels(16)
+        return local[0] + jnp.exp(local[1]) * self.errors.at_normal_score(special.ndtri(levels)), jnp.asarray(
+            shares
+        )
 
     def gradient(self, point: Array, weights: Array) -> Array:
         location, scale = self.errors.scores(self.residuals(point))

@@ -43,6 +43,23 @@ class Conditional(eqx.Module):
         """Each observation's, up to a constant of its own."""
         raise NotImplementedError
 
+    @property
+    def kinked(self) -> bool:
+        """Whether the scores jump."""
+        return False
+
+    def local(self, point: Array) -> Array:
+        """A row for each observation, of the few numbers that its distribution depends on."""
+        raise NotImplementedError
+
+    def local_log_density(self, local: Array, values: Array) -> Array:
+        """For one such row, up to a function of the values alone."""
+        raise NotImplementedError
+
+    def local_nodes(self, local: Array) -> tuple[Array, Array]:
+        """For one such row: values and masses that stand for its distribution, and move smoothly with it."""
+        raise NotImplementedError
+
     def gradient(self, point: Array, weights: Array) -> Array:
         return jax.grad(self.likelihood)(point, weights)
 
@@ -118,4 +135,4 @@ def nodes(marginals: Distribution) -> tuple[Array, Array]:
         masses = jnp.nan_to_num(widths * jnp.exp(log_prob(values)), posinf=0.0)
         return jnp.where(masses > 0, values, values[jnp.argmax(masses)]), divide(masses, masses.sum())
 
-    return jax.vmap(of_one, out_axes=1)(jax.lax.stop_gradient(marginals), offsets(len(marginals)))
+    return jax.vmap(of_one, out_axes=1)(marginals, offsets(len(marginals)))

@@ -15,10 +15,10 @@ from jax_ell.engine.conditional.scoring import whitening_at
 from jax_ell.engine.conditional.settling import Settled, most_credible, settle
 from jax_ell.engine.conditional.trimmed import least_absolute, least_trimmed
 from jax_ell.engine.excess import chi_squared
+from jax_ell.engine.smoothing.conditional import moving_with_data
 from jax_ell.engine.spatial.cloud import Cloud, central_rows, column_units, tamed
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array, compiled
-from jax_ell.numerics.derivatives import without_derivative
 from jax_ell.numerics.floats import eps, huge
 from jax_ell.numerics.linear import damped, gram, inverse_root, product
 from jax_ell.numerics.quantiles import average
@@ -82,10 +82,11 @@ def reweighted(
     rows: Rows, live: Array, constant: Array, response: Errors | Link, scale: Array | None, guess: Array
 ) -> Reweighting:
     """`rows` hold the design and then y. `guess` is a start, and `scale` is None unless it is held."""
-    rows, response, scale, guess = without_derivative((rows, response, scale, guess), "regress")
     model, units, few_valued, core = _standardise(rows, live, constant, response, scale)
-    guess = jnp.where(guess.any(), units.standard(guess), 0.0)
-    settled = _resist_leverage(model, _starts(model, units, few_valued, core, guess), core)
+    guess = jnp.where(guess.any(), units.standard(lax.stop_gradient(guess)), 0.0)
+    frozen = lax.stop_gradient(model)
+    settled = _resist_leverage(frozen, _starts(frozen, units, few_valued, core, guess), core)
+    settled = moving_with_data(settled, model)
 
     point, weights = settled.point, model.counts * settled.kept
     freedom = jnp.maximum(weights.sum() - model.fitted, 1.0)
@@ -110,14 +111,17 @@ def _standardise(
     rows: Rows, live: Array, constant: Array, response: Errors | Link, scale: Array | None
 ) -> tuple[Linear, Units, Array, Array]:
     """The model, its units, a mask of the columns with few values, and one of the rows without leverage."""
-    counts = rows.weights / one_observation(rows.weights)
+    # The estimates do not depend on the units, so those need no derivative.
+    given = rows.weights / lax.stop_gradient(one_observation(rows.weights))
+    counts = lax.stop_gradient(given)
     centred = constant.any() & ~jnp.append(constant, isinstance(response, Link))
-    centre, spread = column_units(rows.values, counts, 0.0, ~centred)
+    centre, spread = column_units(lax.stop_gradient(rows.values), counts, 0.0, ~centred)
     if isinstance(response, Link):
         spread = spread.at[-1].set(1.0)
     spread = jnp.where(jnp.append(constant, False), 1.0, spread)
     standard = (rows.values - centre) / spread
-    columns, y = tamed(standard[:, :-1]), jnp.clip(standard[:, -1], -(huge() ** 0.25), huge() ** 0.25)
+    predictors, y = tamed(standard[:, :-1]), jnp.clip(standard[:, -1], -(huge() ** 0.25), huge() ** 0.25)
+    columns = lax.stop_gradient(predictors)
     bounded = counts / jnp.maximum((columns**2).sum(1) / live.sum(), 1.0)
     whitening = inverse_root(damped(gram(columns, bounded / bounded.sum()), absolute=~live))
     units = Units(centre[:-1], spread[:-1], whitening, constant, centre[-1], spread[-1])
@@ -129,14 +133,14 @@ def _standardise(
     few_valued = (commonest > 0.4) | ((ends == ends.min(0)) | (ends == ends.max(0))).all(0)
     core = central_rows(Cloud(tamed((columns - middle) / width * ~few_valued), counts, ~few_valued, True))
 
-    design = product(columns, whitening.T)
+    design = product(predictors, whitening.T)
     if isinstance(response, Link):
         y = rows.values[:, -1]
-        return WithLink(y, counts, live, design, response, response.possible(y)), units, few_valued, core
+        return WithLink(y, given, live, design, response, response.possible(y)), units, few_valued, core
     least = eps() ** (2 / 3) + 4 * eps() * jnp.abs(centre[-1] / spread[-1])
     floor = jnp.log(least if scale is None else scale / spread[-1])
     model = WithErrors(
-        y, counts, jnp.append(live, True) if scale is None else live, design, response, floor, scale is None
+        y, given, jnp.append(live, True) if scale is None else live, design, response, floor, scale is None
     )
     return model, units, few_valued, core
 

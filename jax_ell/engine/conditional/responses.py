@@ -14,6 +14,7 @@ from jax_ell.distributions.half_line import Exponential
 from jax_ell.distributions.real_line import normal_cdf
 from jax_ell.numerics.boundary import Array, array_module
 from jax_ell.numerics.floats import huge
+from jax_ell.numerics.sample import graded_levels
 
 
 class Link(eqx.Module):
@@ -38,6 +39,14 @@ class Link(eqx.Module):
         return y - self.mean(eta)
 
     def information(self, eta: Array) -> Array:
+        raise NotImplementedError
+
+    def log_likelihood(self, y: Array, eta: Array) -> Array:
+        """Up to a function of y, and smooth in it."""
+        return y * eta - self.mean(eta)
+
+    def nodes(self, eta: Array) -> tuple[Array, Array]:
+        """Values and masses that stand for the response at one η."""
         raise NotImplementedError
 
     def expected_sign(self, eta: Array) -> Array:
@@ -72,6 +81,14 @@ class PoissonLink(Link):
     def information(self, eta: Array) -> Array:
         return self.mean(eta)
 
+    def nodes(self, eta: Array) -> tuple[Array, Array]:
+        mean = jax.lax.stop_gradient(self.mean(eta))
+        stride = jnp.ceil(jnp.sqrt(mean) / 5)
+        values = stride * (jnp.maximum(jnp.round(mean / stride) - 24, 0) + np.arange(48))
+        return values, jax.nn.softmax(
+            -(self.deviance(values, eta) / 2) + Poisson(values + 1e-30).log_prob(values)
+        )
+
     def expected_sign(self, eta: Array) -> Array:
         # The CDF at the mean: summed, or from 4 on by Wilson and Hilferty's rule, which is within 0.0005.
         mean = self.mean(eta)
@@ -103,6 +120,13 @@ class ExponentialLink(Link):
 
     def information(self, eta: Array) -> Array:
         return jnp.ones_like(eta)
+
+    def log_likelihood(self, y: Array, eta: Array) -> Array:
+        return -y / self.mean(eta) - eta
+
+    def nodes(self, eta: Array) -> tuple[Array, Array]:
+        levels, shares = graded_levels(48)
+        return -np.log1p(-levels) * self.mean(eta), jnp.asarray(shares)
 
     def expected_sign(self, eta: Array) -> Array:
         return 2 / np.e - 1
@@ -138,6 +162,12 @@ class LogisticLink(Link):
 
     def information(self, eta: Array) -> Array:
         return jax.nn.sigmoid(eta) * jax.nn.sigmoid(-eta)
+
+    def log_likelihood(self, y: Array, eta: Array) -> Array:
+        return y * eta - jax.nn.softplus(eta)
+
+    def nodes(self, eta: Array) -> tuple[Array, Array]:
+        return jnp.array([0.0, 1.0]), jax.nn.sigmoid(jnp.stack([-eta, eta]))
 
     def expected_sign(self, eta: Array) -> Array:
         return jnp.tanh(eta / 2)

@@ -1,5 +1,6 @@
 """The ℓ-estimate over a model, from start to diagnosis."""
 
+import functools
 from typing import Any
 
 import jax
@@ -15,11 +16,15 @@ from jax_ell.engine.continuous.start import find_start, node_count
 from jax_ell.engine.diagnosis import diagnose, has_collapsed
 from jax_ell.engine.likelihood import negative_log_likelihood, within_reach
 from jax_ell.engine.problem import make_ready, unless_twins
+from jax_ell.engine.smoothing.common import has_kinks
+from jax_ell.engine.smoothing.likelihood import smoothed_likeliest
+from jax_ell.engine.smoothing.line import moving_with_data, smoothed
 from jax_ell.losses.base import Loss
 from jax_ell.losses.kl import KL
 from jax_ell.losses.wasserstein import Wasserstein
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array, is_concrete
+from jax_ell.numerics.derivatives import differentiated_as
 from jax_ell.numerics.descent import WALL, minimise
 from jax_ell.numerics.floats import eps
 from jax_ell.numerics.sample import Sample
@@ -31,16 +36,28 @@ def estimate(
     model: Model, loss: Loss, sample: Sample, optimizer: Any, smoothing: Array | None, spare: int
 ) -> tuple[Saddle, Loss, Array]:
     """The estimate with its strongest challenger, the loss as settled for these data, and a status."""
+    given = model, loss, sample, smoothing
+    model, loss, sample, smoothing = lax.stop_gradient(given)
     data = summarise(sample, node_count(model))
     start = find_start(model, data)
+    first, unsettled = start.points[0], loss
     if isinstance(loss, Wasserstein) and loss.low is None:
-        loss = _settled_interval(model, start.points[0], data)
+        loss = _settled_interval(model, first, data)
+    # Frequencies and a smooth likelihood need no smoothing, and a kinked one starts from its maximum.
+    is_root = smoothing is not None and not (isinstance(loss, KL) or model.template.saturated)
+    if is_root:
+        point, rests = smoothed(model, unsettled, sample, first, smoothing, True, spare)
+        start = start._replace(points=point[None], guess=point)
 
     searched = sample if loss.searches_data and not model.template.discrete else sample.thinned()
     evaluate = block_evaluator(model, loss, searched, spare)
-    saddle = find_saddle(evaluate, start, model.clip, optimizer, smoothing, len(sample.values))
+    saddle = find_saddle(evaluate, start, model.clip, optimizer, not is_root, len(sample.values))
+    saddle = saddle._replace(converged=rests) if is_root else saddle
     if isinstance(loss, KL):
         saddle = _likeliest(model, saddle, start.guess, data)
+        if smoothing is not None and has_kinks(model.at(first)) and not model.template.saturated:
+            point, rests = smoothed_likeliest(model, sample, saddle.estimate, smoothing, spare)
+            saddle = saddle._replace(estimate=point, challenger=point, converged=rests)
     elif searched is not sample:
         saddle = _recounted(model, loss, sample, saddle, spare)
 
@@ -55,7 +72,16 @@ def estimate(
         diagnose(model, saddle.estimate, data, jnp.abs(start.axes).max(0), collapsed),
         unless(saddle.converged, Status.NOT_CONVERGED),
     )
-    return saddle, loss, status
+    return _with_derivatives(saddle, *given, spare), loss, status
+
+
+def _with_derivatives(
+    saddle: Saddle, model: Model, loss: Loss, sample: Sample, smoothing: Any, spare: int
+) -> Saddle:
+    smooth, found = functools.partial(moving_with_data, spare=spare), (saddle.estimate, saddle.criterion)
+    point, criterion = differentiated_as(smooth, found, model, loss, sample, smoothing)
+    challenger = saddle.challenger + (point - lax.stop_gradient(point))
+    return saddle._replace(estimate=point, criterion=criterion, challenger=challenger)
 
 
 def _settled_interval(model: Model, point: Array, data: Summary) -> Wasserstein:

@@ -73,13 +73,10 @@ def length_of(vectors: Array) -> Array:
 
 @dataclasses.dataclass(frozen=True)
 class Round:
-    """The radius never falls below `smoothing`, if that is given."""
-
     start: Start
     clip: Callable[[Array], Array]
     optimizer: Any
     rows: int
-    smoothing: Array | None
 
     @property
     def dimension(self) -> int:
@@ -107,8 +104,7 @@ class Round:
         onward = (step * state.heading).sum() >= 0.3 * length_of(state.heading)[0]
         travelling = (length_of(step)[0] > 0.9) & onward & (point != state.point).any()
         growth = jnp.where((state.journey > 0) & (state.radius < self.start.span), 2.0, 1.0)
-        least = 16 * self.start.shortest if self.smoothing is None else self.smoothing
-        radius = jnp.maximum(state.radius * jnp.where(travelling, growth, shrink), least)
+        radius = jnp.maximum(state.radius * jnp.where(travelling, growth, shrink), 16 * self.start.shortest)
         return self.entered(state, point, finalist)._replace(
             radius=radius, heading=step, journey=(state.journey + 1) * travelling
         )

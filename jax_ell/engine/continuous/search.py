@@ -34,14 +34,14 @@ class Saddle(NamedTuple):
     fault: Array
 
 
-def plan(dimension: int, size: int, smoothed: bool) -> Plan:
-    """The rounds for a model of this dimension and about `size` observations."""
+def plan(dimension: int, size: int, moves: bool) -> Plan:
+    """The rounds for a model of this dimension and about `size` observations, or to challenge its start."""
+    if not moves:
+        return [(Challenge, 0)] * 4
     if dimension == 1:
-        grids: Plan = [(Tournament, 0.2)] * (3 if smoothed else 9)
+        grids: Plan = [(Tournament, 0.2)] * 9
     else:
         grids = [(Measure, 0), (Tournament, 0.4), (Tournament, 0.5)]
-    if smoothed:
-        return grids + [(Challenge, 0.25), (Refine, 0.5)] * (8 + 2 * dimension) + [(Challenge, 0)] * 3
 
     if dimension == 1:
         zooms, centring = [0.5], [0, 1, 1, 1, 2]
@@ -64,14 +64,14 @@ def find_saddle(
     start: Start,
     clip: Callable[[Array], Array],
     optimizer: Any,
-    smoothing: Array | None,
+    moves: bool,
     size: int,
 ) -> Saddle:
     """The point whose strongest challenger is weakest, as far as the search can tell."""
     dimension, rows = len(start.axes), _block_rows(start, size)
-    schedule = plan(dimension, size, smoothing is not None)
+    schedule = plan(dimension, size, moves)
     classes = list(dict.fromkeys(kind for kind, _ in schedule))
-    kinds = [kind(start, clip, optimizer, rows, smoothing) for kind in classes]
+    kinds = [kind(start, clip, optimizer, rows) for kind in classes]
 
     def play(state: State, step: tuple[Array, Array, Cue]) -> tuple[State, Array]:
         index, measuring, cue = step

@@ -80,7 +80,6 @@ class Refine(Round):
             self.ball,
             jnp.clip(values, *ends),
             state.ascents,
-            0.75 if self.smoothing is None else 0.0,
         )
         point = self.clip(state.point + along(state.radius * step, state.moves))
         stays, left = self.stays(state), state.offsets - state.radius * step

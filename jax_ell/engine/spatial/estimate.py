@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
-from jax_ell.distributions.normal_pairs import Whitened
+from jax_ell.distributions.normal_pairs import Whitened, log_ratios
+from jax_ell.engine.smoothing.common import held_criterion
+from jax_ell.engine.smoothing.spatial import smoothed
 from jax_ell.engine.spatial.cloud import Cloud, column_units, tamed, thinnest
 from jax_ell.engine.spatial.filtering import filter_rows
 from jax_ell.engine.spatial.game import arena_at, live_moves
@@ -16,7 +19,7 @@ from jax_ell.losses.joint import OverNormals
 from jax_ell.losses.kl import KL
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array, compiled
-from jax_ell.numerics.derivatives import without_derivative
+from jax_ell.numerics.derivatives import differentiated_as
 from jax_ell.numerics.linear import inverse_root, product
 from jax_ell.numerics.rows import Rows
 from jax_ell.numerics.sample import one_observation
@@ -50,11 +53,12 @@ class Filtered(NamedTuple):
 @compiled
 def filtered(rows: Rows, known: Known) -> tuple[Filtered, tuple[Array, Array]]:
     """The filter's findings, and its estimate in the data's units."""
-    rows, known = without_derivative((rows, known), "a multivariate fit")
-    centre, spread = column_units(rows.values, rows.weights, known.loc, known.holds_loc)
+    # The estimates do not depend on the units, so those need no derivative.
+    centre, spread = column_units(*lax.stop_gradient((rows.values, rows.weights, known.loc)), known.holds_loc)
+    centre = jnp.where(known.holds_loc, known.loc, centre)
     axes = jnp.diag(spread) if known.cov is None else jnp.linalg.cholesky(known.cov)
     cloud = _cloud(rows, known, centre, axes)
-    kept = filter_rows(cloud, known.cov is not None)
+    kept = filter_rows(lax.stop_gradient(cloud), known.cov is not None)
     mean, cov = cloud.moments(kept) if known.cov is None else (cloud.mean(kept), jnp.eye(len(centre)))
     status = first_fault(
         rows.status,
@@ -66,34 +70,65 @@ def filtered(rows: Rows, known: Known) -> tuple[Filtered, tuple[Array, Array]]:
 
 
 @functools.partial(compiled, static=("optimizer",))
-def saddle(rows: Rows, known: Known, start: Filtered, loss: Loss, draws: Array, optimizer: Any) -> Any:
+def saddle(
+    rows: Rows, known: Known, start: Filtered, loss: Loss, smoothing: Any, draws: Array, optimizer: Any
+) -> Any:
     """The mean and covariance of the ℓ-estimate, its criterion, and those of its challenger."""
-    rows, known = without_derivative((rows, known), "a multivariate fit")
     cloud, known_cov = _cloud(rows, known, start.centre, start.axes), known.cov is not None
     if isinstance(loss, KL):
         everything = jnp.ones(len(rows.weights), bool)
         likeliest = (cloud.mean(everything), start.cov) if known_cov else cloud.moments(everything)
         return start.in_units(*likeliest), jnp.zeros(()), start.in_units(*likeliest)
 
+    def smooth(found: Any, cloud: Cloud, weights: Array, loss: Loss, smoothing: Any, draws: Array) -> Any:
+        own, criterion, rival = found
+        moving = smoothed(cloud, own, loss, smoothing, known_cov, draws[2])
+        ratios = log_ratios(Whitened.of(*own), Whitened.of(*rival), cloud.points)
+        return moving, held_criterion(criterion, ratios, weights, loss), moving
+
+    found = _search(
+        *lax.stop_gradient((cloud, rows.weights, start, loss, smoothing)), draws, known_cov, optimizer
+    )
+    own, criterion, rival = differentiated_as(smooth, found, cloud, rows.weights, loss, smoothing, draws)
+    return start.in_units(*own), criterion, start.in_units(*rival)
+
+
+def _search(
+    cloud: Cloud,
+    weights: Array,
+    start: Filtered,
+    loss: Loss,
+    smoothing: Any,
+    draws: Array,
+    known_cov: bool,
+    optimizer: Any,
+) -> Any:
     # The origin is the median of each column, which is the deepest point if most rows are there.
     means = jnp.stack([start.mean, jnp.where(start.status == Status.EXACT_FIT, start.mean, 0.0)])
     starts = jax.vmap(Whitened.of, (0, None))(means, start.cov)
+    first, size = take(starts, 0), len(weights)
+    if smoothing is not None:
+        root = Whitened.of(*smoothed(cloud, (start.mean, start.cov), loss, smoothing, known_cov, draws[2]))
+        starts = jax.tree.map(lambda leaf: leaf[None], root)
     arena = functools.partial(arena_at, cloud=cloud, loss=loss, known_cov=known_cov, draws=draws)
-    size = len(rows.weights)
-    point, move = find_estimate(arena, starts, live_moves(cloud, known_cov), size, optimizer)
-    standard, test = rows._replace(values=cloud.points), OverNormals(loss, known_cov)
-    first = take(starts, 0)
+    point, move = find_estimate(
+        arena, starts, live_moves(cloud, known_cov), size, optimizer, smoothing is None
+    )
+    standard, test = Rows(cloud.points, weights, Status.OK), OverNormals(loss, known_cov)
     rival, value = strongest(
         arena(point), move, first, lambda rival: test.between(point, rival, standard), size
     )
     rival = jax.tree.map(lambda far, own: jnp.where(value > 0, far, own), rival, point)
-    estimate, challenger = (
-        start.in_units(each.loc, product(each.root, each.root.T)) for each in (point, rival)
-    )
+    estimate, challenger = ((each.loc, product(each.root, each.root.T)) for each in (point, rival))
     return estimate, jnp.maximum(value, 0.0), challenger
 
 
 def _cloud(rows: Rows, known: Known, centre: Array, axes: Array) -> Cloud:
     offsets = rows.values - centre
     points = offsets / jnp.diag(axes) if known.cov is None else product(offsets, inverse_root(known.cov).T)
-    return Cloud(tamed(points), rows.weights / one_observation(rows.weights), known.live, ~known.holds_loc)
+    return Cloud(
+        tamed(points),
+        rows.weights / lax.stop_gradient(one_observation(rows.weights)),
+        known.live,
+        ~known.holds_loc,
+    )

@@ -63,14 +63,15 @@ class _Round(NamedTuple):
 
 
 def find_estimate(
-    arena_at: Callable[[Any], Arena], starts: Any, live: Array, rows: int, optimizer: Any
+    arena_at: Callable[[Any], Arena], starts: Any, live: Array, rows: int, optimizer: Any, moves: bool
 ) -> Any:
     """The estimate, and the move to its strongest challenger.
 
     `starts` stacks one point or two, the more trusted first. `live` masks the coordinates of a move.
+    Unless the estimate `moves`, it is only challenged.
     """
     count = len(jax.tree.leaves(starts)[0])
-    brood, plan = _plan(rows, len(live), count > 1)
+    brood, plan = _plan(rows, len(live), count > 1, moves)
     softness = np.repeat(_SOFTNESS, brood)[:, None]
     ascent = optax.sgd(1.0, momentum=0.3)
     optimizer = optax.with_extra_args_support(
@@ -171,12 +172,12 @@ def strongest(arena: Arena, move: Array, other: Any, statistic: Callable[[Any], 
     return take((rivals, values), best)
 
 
-def _plan(rows: int, size: int, second: bool) -> tuple[int, _Round]:
+def _plan(rows: int, size: int, second: bool, moves: bool) -> tuple[int, _Round]:
     """The challengers born in each round, and the rounds. Small problems can afford more of both."""
     brood, cycles, steps = (8, 3, 20) if rows <= 512 else (4, 2, 20) if rows <= 4096 else (4, 1, 12)
     cycles, judging = cycles * (3 if size <= 2 else 1), 3 if rows <= 4096 else 2
-    rounds = [(_INCUMBENT, 0.0, False)] * 4 + [(_BEST, 0.0, False)] * (4 if second else 0)
-    for cycle in range(cycles):
+    rounds = [(_INCUMBENT, 0.0, False)] * (4 if moves else 16) + [(_BEST, 0.0, False)] * (4 if second else 0)
+    for cycle in range(cycles * moves):
         paces = np.geomspace((0.7, 0.3, 1.5)[cycle % 3], 0.06, steps)
         rounds += [(_CURRENT, pace, k == 0) for k, pace in enumerate(paces)]
         rounds += [(slot, 0.0, False) for slot in (_CURRENT, _BEST, _INCUMBENT) for _ in range(judging)]

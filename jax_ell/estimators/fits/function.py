@@ -52,6 +52,7 @@ class ModelFit(Weighted):
     _status: Array
     _init: Any
     _weights: Array | None
+    _smoothing: Array | None
     _nan_policy: str = eqx.field(static=True)
     model: Any = eqx.field(static=True, default=None, metadata={"stored": False}, kw_only=True)
     _optimizer: Any = eqx.field(static=True, default=None, metadata={"stored": False}, kw_only=True)
@@ -67,7 +68,9 @@ class ModelFit(Weighted):
         self._require_one("resample")
         rows, formula = self._data(y, self._weights_for(y, weights), self._nan_policy)
         steps = _Steps(isinstance(self, ReweightedModelFit), len(y), self._optimizer)
-        return bootstrap_rows(steps, (formula, self.params, self.loss), rows, replicates, level, key)
+        return bootstrap_rows(
+            steps, (formula, self.params, self.loss, self._smoothing), rows, replicates, level, key
+        )
 
     def plot(self, y: Any = None, *, against: Any = None, ax: Any = None) -> Any:
         """Draw each marginal's range `against` a predictor, over the data if given. Returns the axes."""
@@ -130,13 +133,15 @@ class _Steps(eqx.Module):
     size: int = eqx.field(static=True)
     optimizer: Any = eqx.field(static=True)
 
-    def __call__(self, constants: tuple[Formula, Any, Loss], y: Array, weights: Array) -> Any:
-        formula, params, loss = constants
+    def __call__(self, constants: tuple[Formula, Any, Loss, Any], y: Array, weights: Array) -> Any:
+        formula, params, loss, smoothing = constants
         start = as_point(params)
         model, settled, _, status = _reweighted(Rows(y, weights, Status.OK), formula, start, start, self.size)
         point = settled.point
         if not self.reweights:
-            point = saddle(model, settled, loss, optimizer=self.optimizer, spare=model.spare).points[0]
+            point = saddle(
+                model, settled, loss, smoothing, optimizer=self.optimizer, spare=model.spare
+            ).points[0]
         return as_parameters(checked(status, point), params)
 
 
@@ -146,6 +151,7 @@ def fit_function(
     init: Any,
     loss: Loss,
     optimizer: Any,
+    smoothing: Array | None,
     weights: Any,
     nan_policy: str,
 ) -> ModelFit:
@@ -157,7 +163,7 @@ def fit_function(
         raise ValueError("the KL loss needs a support that does not depend on the parameters: use 'tv'")
     model, settled, _, status = _reweighted(rows, formula, start, start, len(y))
     checked(status, ())
-    found = saddle(model, settled, loss, optimizer=optimizer, spare=model.spare)
+    found = saddle(model, settled, loss, smoothing, optimizer=optimizer, spare=model.spare)
     status = worst(found.status, status)
     points, criterion = checked(status, (found.points, found.criterion * one_observation(rows.weights)))
     dist, challenger = _independent(formula, points)
@@ -172,6 +178,7 @@ def fit_function(
         status,
         init,
         weights,
+        smoothing,
         nan_policy,
         model=function,
         _optimizer=optimizer,

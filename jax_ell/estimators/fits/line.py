@@ -16,9 +16,8 @@ from jax_ell.estimators.bootstrap import Interval, bootstrap_steps
 from jax_ell.estimators.figures import plot_densities
 from jax_ell.estimators.recipe import Recipe
 from jax_ell.estimators.result import Weighted
-from jax_ell.losses.base import Loss, positive_constant
+from jax_ell.losses.base import Loss
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.derivatives import without_derivative
 from jax_ell.numerics.sample import Sample, as_sample
 from jax_ell.numerics.status import readable, void_on_fault
 
@@ -95,7 +94,6 @@ def fit_on_line(
     model = as_family_model(family, fixed, bounds, sample, structure)
     if not model.template.saturated:
         within_limit(model)
-    smoothing = None if smoothing is None else positive_constant("fit", "smoothing", smoothing)
     return _follow(Recipe(model, loss, smoothing, optimizer), sample, weights, nan_policy)
 
 
@@ -110,7 +108,6 @@ def _follow(recipe: Recipe, sample: Sample, weights: Array | None, nan_policy: s
 
 @program
 def _search(recipe: Recipe, sample: Sample, spare: int) -> tuple[Any, Fault]:
-    recipe, sample = without_derivative((recipe, sample), "fit")
     model = recipe.model
     saddle, loss, status = estimate(model, recipe.loss, sample, recipe.optimizer, recipe.smoothing, spare)
     found = model.presented(saddle.estimate), saddle.criterion, model.presented(saddle.challenger)

@@ -1,10 +1,12 @@
 """The efficient estimate that starts from an ℓ-estimate on the line, and the outliers it sets aside."""
 
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.model import Model, flat_parameters
@@ -14,9 +16,10 @@ from jax_ell.engine.diagnosis import diagnose, has_collapsed
 from jax_ell.engine.problem import Fault, program, run
 from jax_ell.engine.replication import DISPERSION
 from jax_ell.engine.reweighting.passes import Retained, reestimate
+from jax_ell.engine.smoothing.likelihood import is_kept, likeliest
 from jax_ell.estimators.fits.line import Fit, Recipe, follow
 from jax_ell.numerics.boundary import Array, array_module
-from jax_ell.numerics.derivatives import without_derivative
+from jax_ell.numerics.derivatives import differentiated_as
 from jax_ell.numerics.sample import Sample, as_sample, as_vector
 from jax_ell.numerics.status import Status, first_fault, is_fault, unless, void_on_fault
 from jax_ell.numerics.summary import Summary, summarise
@@ -83,10 +86,9 @@ def reweight_on_line(x: Any, raw: Fit, weights: Any, nan_policy: str) -> Reweigh
 def _reestimate(
     model: Model, raw: Distribution, status: Array, sample: Sample, dispersion: Array, spare: int
 ) -> tuple[Any, Fault]:
-    model, raw, sample = without_derivative((model, raw, sample), "reweight")
     whole = sample.total
-    if raw.discrete:
-        sample = sample.whole_numbers()
+    given = model, sample.whole_numbers() if raw.discrete else sample
+    model, sample, raw = lax.stop_gradient((*given, raw))
     data = summarise(sample, node_count(model))
     start = model.clip(model.locate(flat_parameters(raw)))
     units = coordinate_units(model, start, data)
@@ -94,10 +96,16 @@ def _reestimate(
         retained = _frequencies(model, start, data)
     else:
         retained = reestimate(model, start, units, sample, dispersion, spare)
-    retained = retained._replace(contamination=1 - (1 - retained.contamination) * sample.total / whole)
 
     collapsed = has_collapsed(model, retained.point, sample)
     point = jnp.where(collapsed, start, retained.point)
+    point, kept = differentiated_as(
+        functools.partial(_moving_with_data, spare=spare),
+        (point, (1 - retained.contamination) * sample.total),
+        *given,
+        retained,
+    )
+    retained = retained._replace(contamination=1 - kept / whole)
     status = first_fault(
         sample.status,
         jnp.where(is_fault(status), status, Status.OK),
@@ -112,6 +120,14 @@ def _reestimate(
         (model.presented(point), retained.shares, retained.contamination),
     )
     return (dist, retained._replace(shares=shares, contamination=contamination), status), Fault(status, -1)
+
+
+def _moving_with_data(found: Any, model: Model, sample: Sample, retained: Retained, spare: int) -> Any:
+    """The estimate and the weight that it keeps. More weight in a discounted cell is discounted too."""
+    kept = retained.edges, retained.shares == 1
+    return likeliest(found[0], model, sample, kept, None, spare), (
+        sample.weights * is_kept(sample.values, kept)
+    ).sum()
 
 
 def _frequencies(model: Model, raw: Array, data: Summary) -> Retained:

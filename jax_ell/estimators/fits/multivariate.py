@@ -82,7 +82,7 @@ class ReweightedMultivariateFit(Reweighted, MultivariateFit):
 
 
 def fit_multivariate(
-    x: Any, family: Any, loss: Loss, fixed: Any, optimizer: Any, weights: Any, nan_policy: str
+    x: Any, family: Any, loss: Loss, fixed: Any, optimizer: Any, smoothing: Any, weights: Any, nan_policy: str
 ) -> MultivariateFit:
     values, fixed = as_rows(x, "x"), as_mapping(fixed, "fixed", "{'cov': np.eye(2)}")
     size = values.shape[1]
@@ -101,7 +101,9 @@ def fit_multivariate(
     if not (free := tuple(name for name in parameters if name not in fixed)):
         raise ValueError("no parameter of MultivariateNormal is left to fit")
     model = Model(MultivariateNormal(**parameters), np.zeros(0), np.zeros(0), free, False, not fixed)
-    return _follow(Recipe(model, loss, None, optimizer), values, weights, nan_policy, axis_names(x, size))
+    return _follow(
+        Recipe(model, loss, smoothing, optimizer), values, weights, nan_policy, axis_names(x, size)
+    )
 
 
 def reweight_multivariate(
@@ -124,7 +126,15 @@ def _follow(
     recipe: Recipe, x: Array, weights: Any, nan_policy: str, names: tuple[str, ...]
 ) -> MultivariateFit:
     rows, known, start, _ = _filter(recipe.model, x, weights, nan_policy, names)
-    found = saddle(rows, known, start, recipe.loss, standard_draws(len(names)), optimizer=recipe.optimizer)
+    found = saddle(
+        rows,
+        known,
+        start,
+        recipe.loss,
+        recipe.smoothing,
+        standard_draws(len(names)),
+        optimizer=recipe.optimizer,
+    )
     estimate, criterion, challenger = checked(start.status, found)
     estimate, challenger = (_normal(each, len(names)) for each in (estimate, challenger))
     return MultivariateFit(

@@ -1,0 +1,1 @@
+"""Smoothed estimators, which are roots of equations and so have derivatives."""

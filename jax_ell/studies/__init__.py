@@ -1,0 +1,1 @@
+"""How estimators respond to contamination."""

@@ -1,0 +1,146 @@
+"""Running a study."""
+
+import functools
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jax_ell.io.replacing import replace_file
+from jax_ell.plotting.files import figure_file
+from jax_ell.studies.config import as_record, read_config
+from jax_ell.studies.figures import Figure, as_figures
+from jax_ell.studies.methods import named_numbers
+from jax_ell.studies.plan import Cell, Plan
+from jax_ell.studies.store import Store
+from jax_ell.studies.summary import summarise
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def run_study(
+    config: Any,
+    *,
+    output: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    progress: bool | None = None,
+    **changes: Any,
+) -> "pd.DataFrame":
+    """Sweep truth × contamination × n × estimator × replicates, and return a row for each quantity of each.
+
+    Args:
+        config: the path of a TOML file, or a dict, in which an estimator may be a function of (x, weights).
+        output: a folder for the table, the figures and the replicates. A study resumes from what it holds.
+        overwrite: discard what that folder holds of any study, in place of resuming it or refusing.
+        progress: whether to show a bar. By default a terminal or a notebook gets one.
+        changes: keys of the config to replace, such as `replicates=10`.
+
+    >>> truth = {"normal": ell.Normal(0, 1)}
+    >>> table = ell.run_study({"replicates": 400, "n": 100, "truth": truth, "estimator": {"mean": "mean"}})
+    >>> print(table.rmse[0].round(2))
+    0.1
+    """
+    import pandas as pd
+    from tqdm.auto import tqdm
+
+    config = read_config(config) | changes
+    plan = Plan.of(config)
+    store = None if output is None else Store(Path(output), config, plan, overwrite)
+    figures = _rehearsed(plan, config, store)
+    if store is not None:
+        store.open()
+
+    rows = []
+    with tqdm(
+        total=len(plan.cells) * plan.replicates,
+        unit=" runs",
+        disable=None if progress is None else not progress,
+    ) as bar:
+        for cell in plan.cells:
+            bar.set_postfix_str(f"{cell.estimator}, n = {cell.n:,}")
+            targets = named_numbers(plan.truths[cell.truth].targets()) | {"distance": 0.0}
+            for name, values in sorted(_replicates(plan, cell, store, bar).items()):
+                rows.append(
+                    cell._asdict() | {"quantity": name} | summarise(values, float(targets.get(name, np.nan)))
+                )
+    table = pd.DataFrame(rows)
+    table.attrs = {"config": as_record(config), "seed": plan.seed}
+    if store is not None:
+        for k, figure in enumerate(figures, 1):
+            replace_file(store.folder / f"figure-{k}.png", functools.partial(_write_figure, figure, table))
+        store.finish(table)
+    return table
+
+
+def _rehearsed(plan: Plan, config: dict[str, Any], store: Store | None) -> list[Figure]:
+    """Try each estimator once on each truth and contamination, so that no mistake waits until hours in."""
+    quantities: dict[str, None] = {}
+    smallest = min(cell.n for cell in plan.cells)
+    labels = {
+        "truth": list(plan.truths),
+        "contamination": list(plan.contaminations),
+        "estimator": list(plan.methods),
+    }
+    varies = len({cell.fraction for cell in plan.cells}) > 1
+    for cell in {
+        (each.truth, each.contamination, each.estimator): each for each in plan.cells if each.n == smallest
+    }.values():
+        stored = None if store is None else store.read(cell, 0)
+        numbers = (
+            stored
+            if stored is not None
+            else plan.run(cell, 0, plan.lanes(cell) if store is None else store.lanes(cell))
+        )
+        quantities |= dict.fromkeys(sorted(numbers))
+    if store is not None:
+        # A function is known only by its name, so its stored numbers are checked against new ones.
+        for cell in {
+            each.estimator: each
+            for each in reversed(plan.cells)
+            if plan.methods[each.estimator].name == "function"
+        }.values():
+            if (stored := store.read(cell, 0)) is not None and not _agree(
+                stored, plan.run(cell, 0, store.lanes(cell))
+            ):
+                raise store.clash(f"results of another function named {cell.estimator!r}")
+    return as_figures(config, labels | {"quantity": list(quantities)}, varies)
+
+
+def _agree(stored: dict[str, np.ndarray], fresh: dict[str, np.ndarray]) -> bool:
+    return set(stored) == set(fresh) and all(
+        np.allclose(stored[name][: len(values)], values, 1e-9, 0, equal_nan=True)
+        for name, values in fresh.items()
+    )
+
+
+def _replicates(plan: Plan, cell: Cell, store: Store | None, bar: Any) -> dict[str, np.ndarray]:
+    lanes, batches, done = plan.lanes(cell) if store is None else store.lanes(cell), [], 0
+    while done < plan.replicates:
+        if store is None or (batch := store.read(cell, done)) is None:
+            runs = []
+            for first in range(done, min(done + plan.batch_size, plan.replicates), lanes):
+                runs.append(plan.run(cell, first, lanes))
+                bar.update(min(lanes, plan.replicates - first))
+            batch = _joined(runs)
+            if store is not None:
+                store.write(cell, done, batch)
+        else:
+            bar.update(min(_length(batch), plan.replicates - done))
+        batches.append(batch)
+        done += _length(batch)
+    return {name: values[: plan.replicates] for name, values in _joined(batches).items()}
+
+
+def _length(batch: dict[str, np.ndarray]) -> int:
+    return len(next(iter(batch.values())))
+
+
+def _joined(batches: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {name: np.concatenate([batch[name] for batch in batches], dtype=float) for name in batches[0]}
+
+
+def _write_figure(figure: Figure, table: "pd.DataFrame", path: Path) -> None:
+    with figure_file(path) as ax:
+        figure.draw(table, ax)
