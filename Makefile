@@ -22,6 +22,7 @@ bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.l1_speed
 	$(BIN)/python -m benchmarks.rows_speed
 	$(BIN)/python -m benchmarks.density_speed
+	$(BIN)/python -m benchmarks.study_speed
 
 accuracy: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.fit_accuracy

@@ -13,7 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 NEWCOMB = ROOT / "jax_ell" / "data" / "newcomb.csv"
-CONFIG = tomllib.loads((ROOT / "configs" / "speed.toml").read_text())
+CONFIG = tomllib.loads((ROOT / "benchmarks" / "speed.toml").read_text())
 
 
 def seconds(function, *arguments, **options):

@@ -75,8 +75,8 @@ def contaminate(
     Args:
         outliers: a distribution to draw from, one point, or a point for each row.
         fraction: one for all the rows, or one for each.
-        replace: swap whole rows at random, where otherwise the outliers are added as rows. One fraction then
-            gives exactly that share of them, and the result has no derivative in it.
+        replace: swap whole rows at random, where otherwise the outliers are added as rows. One fraction
+            then gives exactly that share of them, and the result has no derivative in it.
 
     >>> ell.contaminate([1, 2], 50, [0, 0.25])
     (array([ 1.,  2., 50., 50.]), array([1.  , 0.75, 0.  , 0.25]))

@@ -65,7 +65,7 @@ class Figure(NamedTuple):
 
 
 def as_figures(config: dict[str, Any], labels: dict[str, list[str]], varies: bool) -> list[Figure]:
-    """`labels` are those that each column can hold, and `varies` says whether the fraction does."""
+    """`labels` are those that each column can hold, if known, and `varies` says whether the fraction does."""
     x, title, figures = "fraction" if varies else "n", config.get("title", ""), []
     if not isinstance(title, str):
         raise ValueError(f"title must be text, got {title!r}")
@@ -78,7 +78,7 @@ def as_figures(config: dict[str, Any], labels: dict[str, list[str]], varies: boo
         with naming(f"figure {k}"):
             spec = as_table(spec, ("x", "y", "log", "theory", "title", *labels), ("quantity",))
             only = {
-                key: [one_of(each, known, key) for each in as_list(spec[key], key)]
+                key: [one_of(each, known or [each], key) for each in as_list(spec[key], key)]
                 for key, known in labels.items()
                 if key in spec
             }

@@ -76,7 +76,7 @@ _MODEL = ("fixed", "bounds", "components", "categories", "bins", "order", "base"
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Method:
-    """A call with its options. `exceeds` and `equals` add the events that a quantity passes or meets a value."""
+    """A call with its options. `exceeds` and `equals` add events on its quantities, as further ones."""
 
     name: str
     function: Callable[..., Any]

@@ -67,7 +67,7 @@ class Plan(NamedTuple):
         return plan
 
     def lanes(self, cell: Cell) -> int:
-        """How many replicates one program runs. The batch size plays no part, so it cannot change a rounding."""
+        """How many replicates one program runs. The batch size plays no part, so it changes no rounding."""
         numbers = cell.n * self.truths[cell.truth].width
         # A fit holds some tens of numbers for each observation, and a workspace of its own.
         if (each := 8 * (32 * numbers + 2**17)) > self.memory:

@@ -84,6 +84,7 @@ def _rehearsed(plan: Plan, config: dict[str, Any], store: Store | None) -> list[
         "estimator": list(plan.methods),
     }
     varies = len({cell.fraction for cell in plan.cells}) > 1
+    as_figures(config, labels | {"quantity": []}, varies)
     for cell in {
         (each.truth, each.contamination, each.estimator): each for each in plan.cells if each.n == smallest
     }.values():

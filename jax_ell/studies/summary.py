@@ -8,7 +8,7 @@ STATISTICS = ("mean", "sd", "bias", "mae", "rmse", "median_error")
 
 
 def summarise(values: np.ndarray, target: float) -> dict[str, Any]:
-    """Each statistic with its Monte Carlo standard error. Replicates that gave NaN are counted and left out."""
+    """Each statistic with its Monte Carlo standard error. Replicates of NaN are counted and left out."""
     sound = np.asarray(values, float)[~np.isnan(values)]
     record = {"target": target, "replicates": len(sound), "failed": len(values) - len(sound)}
     sound = sound if len(sound) else np.array([np.nan])

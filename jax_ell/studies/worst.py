@@ -195,7 +195,7 @@ def _pose(
             np.isfinite(ends).all() and np.all(ends[0] <= ends[1])
         ):
             raise ValueError(
-                f"bounds must be (low, high), finite and in order, for {len(centre)} coordinate(s), got {bounds!r}"
+                f"bounds must be (low, high), finite and in order, for each coordinate, got {bounds!r}"
             )
     ends = np.arcsinh((ends.reshape(2, -1) - centre) / spread)
     optimizer = optax.sgd(1.0) if optimizer is None else optimizer

@@ -11,7 +11,7 @@ from jax import lax
 from jax_ell.distributions.model import Model
 from jax_ell.engine.continuous.blocks import block_evaluator
 from jax_ell.engine.continuous.frame import MOST_AXES, coordinate_units, log_densities
-from jax_ell.engine.continuous.search import Saddle, find_saddle
+from jax_ell.engine.continuous.search import CHALLENGES, Saddle, find_saddle, plan
 from jax_ell.engine.continuous.start import find_start, node_count
 from jax_ell.engine.diagnosis import diagnose, has_collapsed
 from jax_ell.engine.likelihood import negative_log_likelihood, within_reach
@@ -21,6 +21,7 @@ from jax_ell.engine.smoothing.likelihood import smoothed_likeliest
 from jax_ell.engine.smoothing.line import moving_with_data, smoothed
 from jax_ell.losses.base import Loss
 from jax_ell.losses.kl import KL
+from jax_ell.losses.ratio import RatioLoss
 from jax_ell.losses.wasserstein import Wasserstein
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array, is_concrete
@@ -51,7 +52,10 @@ def estimate(
 
     searched = sample if loss.searches_data and not model.template.discrete else sample.thinned()
     evaluate = block_evaluator(model, loss, searched, spare)
-    saddle = find_saddle(evaluate, start, model.clip, optimizer, not is_root, len(sample.values))
+    schedule = (
+        CHALLENGES if is_root else plan(len(start.axes), len(sample.values), isinstance(loss, RatioLoss))
+    )
+    saddle = find_saddle(evaluate, start, model.clip, optimizer, schedule, len(sample.values))
     saddle = saddle._replace(converged=rests) if is_root else saddle
     if isinstance(loss, KL):
         saddle = _likeliest(model, saddle, start.guess, data)

@@ -24,6 +24,8 @@ from jax_ell.numerics.boundary import Array
 # A value is ∞ for an unusable estimate, and −∞ for such a challenger.
 Evaluate = Callable[[Array, Array, Array], tuple[Array, Array]]
 Plan = list[tuple[type[Round], float]]
+# It leaves the start where it is.
+CHALLENGES: Plan = [(Challenge, 0)] * 4
 
 
 class Saddle(NamedTuple):
@@ -34,14 +36,16 @@ class Saddle(NamedTuple):
     fault: Array
 
 
-def plan(dimension: int, size: int, moves: bool) -> Plan:
-    """The rounds for a model of this dimension and about `size` observations, or to challenge its start."""
-    if not moves:
-        return [(Challenge, 0)] * 4
-    if dimension == 1:
-        grids: Plan = [(Tournament, 0.2)] * 9
-    else:
-        grids = [(Measure, 0), (Tournament, 0.4), (Tournament, 0.5)]
+def plan(dimension: int, size: int, far_rivals: bool) -> Plan:
+    """The rounds for a model of this dimension and about `size` observations.
+
+    With `far_rivals` the estimate is held between a near challenger and a far one, which no one grid has.
+    """
+    grids: Plan = [(Measure, 0), (Tournament, 0.4), (Tournament, 0.5)]
+    if dimension == 1 and far_rivals:
+        grids = [(Tournament, 0.4), *[(Challenge, 0), (Refine, 0.65)] * 10, *[(Tournament, 0.2)] * 6]
+    elif dimension == 1:
+        grids = [(Tournament, 0.2)] * 9
 
     if dimension == 1:
         zooms, centring = [0.5], [0, 1, 1, 1, 2]
@@ -64,12 +68,11 @@ def find_saddle(
     start: Start,
     clip: Callable[[Array], Array],
     optimizer: Any,
-    moves: bool,
+    schedule: Plan,
     size: int,
 ) -> Saddle:
     """The point whose strongest challenger is weakest, as far as the search can tell."""
     dimension, rows = len(start.axes), _block_rows(start, size)
-    schedule = plan(dimension, size, moves)
     classes = list(dict.fromkeys(kind for kind, _ in schedule))
     kinds = [kind(start, clip, optimizer, rows) for kind in classes]
 
