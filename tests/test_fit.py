@@ -166,9 +166,9 @@ def test_the_optimiser_runs_and_smoothing_returns_its_estimate():
 
     optimizer = optax.chain(optax.GradientTransformation(lambda _: (), update), optax.adam(0.05))
     skewed = stats.expon.ppf(levels(101))
+    ell.fit(skewed, ell.Normal, fixed=UNIT, optimizer=optimizer)
     sharp, smooth = (
-        ell.fit(skewed, ell.Normal, fixed=UNIT, optimizer=optimizer, smoothing=width).dist.loc
-        for width in (0.02, 2.0)
+        ell.fit(skewed, ell.Normal, fixed=UNIT, smoothing=width).dist.loc for width in (0.02, 2.0)
     )
     assert steps
     assert sharp == pytest.approx(np.median(skewed), abs=0.02)

@@ -157,11 +157,6 @@ def test_jit_and_vmap_agree_with_eager_calls_and_flag_bad_data():
     assert results.to_frame().flagged.tolist() == [12, 12, 0, 0]
 
 
-def test_a_derivative_is_refused_and_not_zero():
-    with pytest.raises(NotImplementedError, match="fit has no derivative"):
-        jax.grad(lambda x: ell.fit(x, ell.Normal).dist.loc)(X)
-
-
 def test_thirty_sample_sizes_compile_twice_at_most(caplog):
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         for n in range(100, 130):

@@ -59,11 +59,17 @@ def solved(matrix: Array, vector: Array) -> Array:
     return jnp.linalg.solve(matrix - jnp.diag(ridge), vector)
 
 
-def as_root(equation: Callable[[Array], Array], point: Array) -> Array:
-    """`point`, differentiated as a root of the equation. No iteration that found it is unrolled."""
-    return lax.custom_root(
-        equation,
-        lax.stop_gradient(point),
-        lambda _, point: point,
-        lambda linear, vector: solved(jacobian(linear, vector), vector),
-    )
+def as_root(equation: Callable[[Array], Array], point: Array, matrix: Array | None = None) -> Array:
+    """`point`, differentiated as a root of the equation. No iteration that found it is unrolled.
+
+    `matrix` is the equation's Jacobian there, if that is known more cheaply.
+    """
+
+    def solve(linear: Callable[[Array], Array], vector: Array) -> Array:
+        if matrix is None:
+            return solved(jacobian(linear, vector), vector)
+        return lax.custom_linear_solve(
+            linear, vector, lambda _, b: solved(matrix, b), lambda _, b: solved(matrix.T, b)
+        )
+
+    return lax.custom_root(equation, lax.stop_gradient(point), lambda _, point: point, solve)

@@ -75,17 +75,15 @@ def contaminate(
     Args:
         outliers: a distribution to draw from, one point, or a point for each row.
         fraction: one for all the rows, or one for each.
-        replace: swap whole rows at random, where otherwise the outliers are added as rows. One fraction
-            then gives exactly that share of them, and the result has no derivative in it.
+        replace: swap whole rows at random, where otherwise the outliers are added as rows. One
+            fraction then gives exactly that share of them, and the result has no derivative in it.
 
     >>> ell.contaminate([1, 2], 50, [0, 0.25])
     (array([ 1.,  2., 50., 50.]), array([1.  , 0.75, 0.  , 0.25]))
     """
     x, fraction = as_floats(x, "x"), as_floats(fraction, "fraction")
     if not x.ndim or fraction.shape not in ((), x.shape[:1]):
-        raise ValueError(
-            f"fraction must be one number or one for each row of x, got the shapes {fraction.shape} and {x.shape}"
-        )
+        raise ValueError(f"fraction must be one number or one for each row of x, got shape {fraction.shape}")
     if is_concrete(fraction) and not probability.holds(fraction).all():
         raise ValueError(f"fraction must be {probability.text}, got {fraction}")
     weights = np.ones(len(x)) if weights is None else as_weights(weights, len(x), "x")

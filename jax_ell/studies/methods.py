@@ -46,7 +46,7 @@ _BATCHED: dict[str, Callable[..., Any]] = {"fit": fit, "regress": regress, "comp
     name: getattr(baselines, name) for name in baselines.__all__
 }
 _LOOPED: dict[str, Callable[..., Any]] = {
-    each.__name__: each  # type: ignore[attr-defined]
+    each.__name__: each
     for each in (
         histogram,
         wavelet_density,

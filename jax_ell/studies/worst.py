@@ -96,7 +96,7 @@ class _Search(NamedTuple):
     centre: np.ndarray
     spread: np.ndarray
     ends: np.ndarray
-    count: int
+    masses: int
     optimizer: Any
     steps: int
 
@@ -149,7 +149,7 @@ def bias_curve(estimator: Estimator, x: Any, *, fractions: Any = None, **options
     shares = np.sort(
         _as_fractions(np.linspace(0.05, 0.55, 11) if fractions is None else fractions, "fractions")
     )
-    known = {"weights": None, "count": 1, "bounds": None, "optimizer": None, "steps": 16}
+    known: dict[str, Any] = {"weights": None, "count": 1, "bounds": None, "optimizer": None, "steps": 16}
     search, clean = _pose(estimator, x, **known | options)
     origin = _flat(clean)
     places = [_climb(search, share, origin) for share in shares]
@@ -225,7 +225,7 @@ def _rays(search: _Search, size: int) -> np.ndarray:
     half = random.normal(size=(size // 2, dimension))
     half[: min(dimension, size // 4)] = np.eye(dimension)[::-1][: size // 4]
     half /= np.linalg.norm(half, axis=1, keepdims=True)
-    return np.repeat(np.stack([half, -half], 1).reshape(size, 1, dimension), search.count, 1)
+    return np.repeat(np.stack([half, -half], 1).reshape(size, 1, dimension), search.masses, 1)
 
 
 def _climb(search: _Search, fraction: float, clean: np.ndarray) -> np.ndarray:
@@ -239,12 +239,18 @@ def _climb(search: _Search, fraction: float, clean: np.ndarray) -> np.ndarray:
     )
     # Several masses start apart, or they would move as one.
     apart = (
-        np.random.default_rng(0).normal(size=(_SCREENED, search.count, dimension))
-        * (search.count > 1)
+        np.random.default_rng(0).normal(size=(_SCREENED, search.masses, dimension))
+        * (search.masses > 1)
         * (np.arange(_SCREENED) % 3 == 0)[:, None, None]
     )
     places = np.arcsinh(radii[:, None, None] * (rays + apart)).clip(low, high)
     biases, slopes, *_ = search.run(places, fraction, clean)
+    # Where an estimator decides what to reject its bias is jagged, so the two best rays get a closer look.
+    leaders = places[np.argsort(-np.nan_to_num(biases, nan=-1), kind="stable")[:2]]
+    closer = np.arcsinh(np.sinh(leaders) * np.geomspace(0.75, 1.35, _SCREENED // 2)[:, None, None, None])
+    closer = closer.reshape(places.shape).clip(low, high)
+    found = (places, biases, slopes), (closer, *search.run(closer, fraction, clean)[:2])
+    places, biases, slopes = map(np.concatenate, zip(*found, strict=True))
     best = np.argsort(-np.nan_to_num(biases, nan=-1), kind="stable")[:_STARTS]
     places, biases, slopes = places[best], biases[best], slopes[best]
     paces, state = (

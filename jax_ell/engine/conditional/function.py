@@ -18,7 +18,7 @@ from jax_ell.distributions.real_line import Normal
 from jax_ell.engine.conditional.model import Conditional, nodes
 from jax_ell.engine.conditional.scoring import maximise, whitening_at
 from jax_ell.engine.conditional.settling import Settled, majority, most_credible, settle
-from jax_ell.engine.smoothing.common import quadrature
+from jax_ell.engine.smoothing.common import quadrature, smooth_log_prob
 from jax_ell.engine.smoothing.conditional import moving_with_data
 from jax_ell.engine.swarm.votes import Votes
 from jax_ell.numerics.batching import take
@@ -68,7 +68,7 @@ class ByFunction(Conditional):
         return jax.vmap(lambda marginal: ravel_pytree(marginal)[0])(self._smooth(point))
 
     def local_log_density(self, local: Array, values: Array) -> Array:
-        return ravel_pytree(self._example)[1](local).log_prob(values)
+        return smooth_log_prob(ravel_pytree(self._example)[1](local), values)
 
     def local_nodes(self, local: Array) -> tuple[Array, Array]:
         values, _, masses = quadrature(ravel_pytree(self._example)[1](local), 48, self.spare)

@@ -16,7 +16,7 @@ from jax_ell.engine.continuous.start import find_start, node_count
 from jax_ell.engine.diagnosis import diagnose, has_collapsed
 from jax_ell.engine.likelihood import negative_log_likelihood, within_reach
 from jax_ell.engine.problem import make_ready, unless_twins
-from jax_ell.engine.smoothing.common import has_kinks
+from jax_ell.engine.smoothing.common import has_kinks, held_if
 from jax_ell.engine.smoothing.likelihood import smoothed_likeliest
 from jax_ell.engine.smoothing.line import moving_with_data, smoothed
 from jax_ell.losses.base import Loss
@@ -41,13 +41,13 @@ def estimate(
     model, loss, sample, smoothing = lax.stop_gradient(given)
     data = summarise(sample, node_count(model))
     start = find_start(model, data)
-    first, unsettled = start.points[0], loss
+    first, unsettled, tied = start.points[0], loss, data.mostly_tied & (not model.template.discrete)
     if isinstance(loss, Wasserstein) and loss.low is None:
         loss = _settled_interval(model, first, data)
     # Frequencies and a smooth likelihood need no smoothing, and a kinked one starts from its maximum.
     is_root = smoothing is not None and not (isinstance(loss, KL) or model.template.saturated)
     if is_root:
-        point, rests = smoothed(model, unsettled, sample, first, smoothing, True, spare)
+        point, rests = smoothed(held_if(tied, model, first), unsettled, sample, first, smoothing, True, spare)
         start = start._replace(points=point[None], guess=point)
 
     searched = sample if loss.searches_data and not model.template.discrete else sample.thinned()
@@ -76,7 +76,8 @@ def estimate(
         diagnose(model, saddle.estimate, data, jnp.abs(start.axes).max(0), collapsed),
         unless(saddle.converged, Status.NOT_CONVERGED),
     )
-    return _with_derivatives(saddle, *given, spare), loss, status
+    differentiable = held_if(collapsed | tied, given[0], saddle.estimate)
+    return _with_derivatives(saddle, differentiable, *given[1:], spare), loss, status
 
 
 def _with_derivatives(

@@ -21,18 +21,19 @@ STEPS = 24
 _TEMPERATURE = 0.06
 # The share of the criterion that a step across the grid must gain.
 _SLIGHT = 0.003
-# At 1 each plane would pass through T at the centre, and at 0 through its mean.
-_SHARPNESS = 0.75
 
 
-def refine(optimizer: Any, ball: np.ndarray, values: Array, ascents: Array) -> tuple[Array, Array]:
+def refine(
+    optimizer: Any, ball: np.ndarray, values: Array, ascents: Array, sharpness: float
+) -> tuple[Array, Array]:
     """A point of the unit ball for the estimate, and a step of length at most 1 for each challenger.
 
     `values[i, j]` is T from point i of the `ball` to its challenger j, and `ascents[j]` is that challenger's
-    own uphill direction. If the optimiser does no better than the grid, the grid's best point is returned.
+    own uphill direction. At a `sharpness` of 1, each plane passes through T at the centre, and at 0
+    through its mean. If the optimiser does no better than the grid, the grid's best point is returned.
     """
     fitted = jnp.matmul(np.linalg.pinv(np.insert(ball, 0, 1.0, 1)), values, precision="highest")
-    fitted = fitted.at[0].add(_SHARPNESS * (values[0] - fitted[0]))
+    fitted = fitted.at[0].add(sharpness * (values[0] - fitted[0]))
     level, slope = fitted[0].max(), jnp.sqrt((fitted[1:] ** 2).sum(0).max())
     planes = divide(fitted.at[0].add(-level), slope) / _TEMPERATURE
 

@@ -80,6 +80,7 @@ class Refine(Round):
             self.ball,
             jnp.clip(values, *ends),
             state.ascents,
+            0.75,
         )
         point = self.clip(state.point + along(state.radius * step, state.moves))
         stays, left = self.stays(state), state.offsets - state.radius * step

@@ -1,5 +1,6 @@
 """What the smoothed estimators share: their default width, their soft sign, and their way to a root."""
 
+import dataclasses
 from collections.abc import Callable
 
 import jax.numpy as jnp
@@ -8,6 +9,8 @@ from jax import lax
 
 from jax_ell.distributions import pairs
 from jax_ell.distributions.base import Distribution
+from jax_ell.distributions.candidate import elementwise
+from jax_ell.distributions.model import Model
 from jax_ell.distributions.preparation import prepare
 from jax_ell.losses.base import Loss
 from jax_ell.losses.kl import KL
@@ -47,7 +50,7 @@ def held_criterion(criterion: Array, log_ratios: Array, weights: Array, loss: Lo
 
 def quadrature(dist: Distribution, size: int, spare: int) -> tuple[Array, Array, Array]:
     """About `size` nodes in order, with their volumes and masses. They move with the distribution."""
-    ready = prepare(dist, layout=True, spare=spare)
+    ready, low = prepare(dist, layout=True, spare=spare), dist.support()[0]
     if dist.discrete:
         first, last = lax.stop_gradient((ready.layout.first, ready.layout.last))
         stride = jnp.ceil((last - first + 1) / size)
@@ -55,9 +58,38 @@ def quadrature(dist: Distribution, size: int, spare: int) -> tuple[Array, Array,
     else:
         panels = len(ready.layout.knots) - 1
         order = max(size // (2 if dist.stepped and panels <= 8 else min(panels, 16 + panels // 2)), 2)
-        nodes, volumes = (part.T.ravel() for part in pairs.mesh(ready, order=min(order, 96)))
+        moving = ready if dist.plain or (is_concrete(low) and low == -np.inf) else lax.stop_gradient(ready)
+        nodes, volumes = (part.T.ravel() for part in pairs.mesh(moving, order=min(order, 96)))
+        if moving is not ready:
+            # Next to a pole a node's own slope overflows, so all follow the support's end and the centre.
+            end, centre = jnp.where(jnp.isfinite(low), low, ready.layout.first), ready.layout.centre
+            stretch = (centre - end) / lax.stop_gradient(centre - end)
+            nodes = jnp.clip(nodes, moving.layout.first, moving.layout.last)
+            inner = jnp.where(
+                jnp.abs(nodes) > eps() ** 2 * jnp.abs(centre), nodes - lax.stop_gradient(end), 0.0
+            )
+            nodes += end - lax.stop_gradient(end) + inner * (stretch - 1)
+            volumes *= jnp.where(inner == 0, 1.0, stretch)
     masses = weighted(volumes, jnp.exp(ready.log_prob(nodes)))
     return nodes, volumes, masses / masses.sum()
+
+
+def smooth_log_prob(dist: Distribution, x: Array) -> Array:
+    """On the integers, its slope in x is the difference to the next one."""
+    log_prob = elementwise(dist.formula("log_prob"))
+    if not dist.discrete:
+        return log_prob(x)
+    whole = lax.stop_gradient(x)
+    here, following = log_prob(jnp.stack([whole, whole + 1]))
+    return here + (x - whole) * jnp.where((here > -jnp.inf) & (following > -jnp.inf), following - here, 0.0)
+
+
+def held_if(degenerate: Array, model: Model, point: Array) -> Model:
+    """Data on one value say nothing of a scale or a shape, so those are held where the search left them."""
+    held, point = degenerate & ~model.linear, lax.stop_gradient(point)
+    return dataclasses.replace(
+        model, low=jnp.where(held, point, model.low), high=jnp.where(held, point, model.high)
+    )
 
 
 def has_edges(dist: Distribution) -> bool:

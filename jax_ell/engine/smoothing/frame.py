@@ -1,5 +1,6 @@
 """One member of a family on the line, with smooth densities for it and its neighbours."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -7,9 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jax_ell.distributions.candidate import elementwise
 from jax_ell.distributions.model import Model
-from jax_ell.engine.smoothing.common import has_edges, has_kinks, quadrature
+from jax_ell.engine.smoothing.common import has_edges, has_kinks, quadrature, smooth_log_prob
 from jax_ell.numerics.boundary import Array, is_concrete
 from jax_ell.numerics.linear import damped, gram, inverse_root
 
@@ -61,7 +61,7 @@ class Frame(NamedTuple):
 
     def log_density(self, point: Array, x: Array) -> Array:
         dist = self.model.at(point)
-        log_prob = elementwise(dist.formula("log_prob"))
+        log_prob = functools.partial(smooth_log_prob, dist)
         if not has_edges(dist):
             low, high = dist.support()
             # On an end, a pole or a zero would poison the derivatives.

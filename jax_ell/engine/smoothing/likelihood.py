@@ -56,9 +56,8 @@ def _mean_score(
     kinked = frame.kinked
     if not kinked:
         # The root does not depend on the axes, and a fixed rule integrates over fixed regions.
-        frame = lax.stop_gradient(frame._replace(vanish=None, model=None))._replace(
-            vanish=True, model=model, point=point
-        )
+        held = {name: getattr(frame, name) for name in ("nodes", "volumes", "axes")}
+        frame = frame._replace(**lax.stop_gradient(held))
         frame = frame._replace(masses=frame.volumes * jnp.exp(frame.log_density(point, frame.nodes)))
 
     def scores(x: Array) -> Array:

@@ -11,7 +11,7 @@ from jax_ell.engine.spatial.cloud import Cloud
 from jax_ell.losses.base import Loss
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.floats import eps
-from jax_ell.numerics.linear import damped, gram, inverse_root, product
+from jax_ell.numerics.linear import damped, gram, inverse_root, lengths, product
 
 Moments = tuple[Array, Array]
 _MOST_STEPS = 500
@@ -22,16 +22,19 @@ def smoothed(cloud: Cloud, start: Moments, loss: Loss, width: Any, known_cov: bo
     tolerance = 1e-4 if width is None else eps() ** 0.75
     width, dimension = default_width(cloud.counts) if width is None else width, cloud.dimension
 
+    # Further out no capped score changes, and fourth powers would overflow.
+    points = cloud.points * lax.stop_gradient(jnp.minimum(1e4 / lengths(cloud.points), 1.0))
+
     def weigh(squares: Array) -> Array:
         # The score of the mean has the squared length |z|², and that of the covariance ½‖zzᵀ − I‖².
         def length(squares: Array) -> Array:
             return squares * cloud.centred + (0.0 if known_cov else ((squares - 1) ** 2 + dimension - 1) / 2)
 
-        return score_weights(length(jnp.minimum(squares, 1e15)) / length(usual).mean(), loss, width)
+        return score_weights(length(squares) / length(usual).mean(), loss, width)
 
     def change(moments: Moments) -> Moments:
         mean, cov = moments
-        offsets = cloud.points - mean
+        offsets = points - mean
         z = offsets if known_cov else product(offsets, inverse_root(cov).T)
         weights = cloud.counts / cloud.counts.sum() * weigh((z**2).sum(1))
         shift = product(weights, offsets) / weights.sum() * cloud.centred - mean * ~cloud.centred

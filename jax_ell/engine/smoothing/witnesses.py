@@ -1,7 +1,7 @@
 """Each loss's φ against a set of near challengers, made smooth in the observation and the parameters."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ class Witnesses(NamedTuple):
     The challengers lie in these `directions`, and their maximum is softened at this `temperature`.
     """
 
-    values: Callable[[Array], Array]
+    values: Any
     directions: np.ndarray
     temperature: Array
     cost: Array = 0.0
@@ -50,6 +50,7 @@ def witnesses(frame: Frame, loss: Loss) -> Witnesses:
         return (jnp.exp(ahead) - jnp.exp(behind)) * frame.spread / (2 * radius)
 
     unit: Array = 1.0
+    one_way: Callable[[Array], Array]
     if isinstance(loss, TV):
 
         def one_way(x: Array) -> Array:

@@ -16,6 +16,7 @@ from jax_ell.engine.diagnosis import diagnose, has_collapsed
 from jax_ell.engine.problem import Fault, program, run
 from jax_ell.engine.replication import DISPERSION
 from jax_ell.engine.reweighting.passes import Retained, reestimate
+from jax_ell.engine.smoothing.common import held_if
 from jax_ell.engine.smoothing.likelihood import is_kept, likeliest
 from jax_ell.estimators.fits.line import Fit, Recipe, follow
 from jax_ell.numerics.boundary import Array, array_module
@@ -102,7 +103,8 @@ def _reestimate(
     point, kept = differentiated_as(
         functools.partial(_moving_with_data, spare=spare),
         (point, (1 - retained.contamination) * sample.total),
-        *given,
+        held_if(collapsed | (data.mostly_tied & (not raw.discrete)), given[0], point),
+        given[1],
         retained,
     )
     retained = retained._replace(contamination=1 - kept / whole)
