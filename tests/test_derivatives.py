@@ -184,3 +184,12 @@ def test_populations_and_contamination_have_derivatives():
     rising = ell.Contaminated(ell.Normal(0, 1), ell.Uniform(8, 9), np.array([0, 0.5, 1]))
     np.testing.assert_allclose((rising.sample(0, 2000) > 7).mean(0), [0, 0.5, 1], atol=0.03)
     np.testing.assert_allclose(ell.distance(rising, ell.Normal(0, 1)), [0, 0.5, 1], atol=1e-6)
+
+
+def test_mostly_zeros_give_a_status_and_finite_derivatives():
+    def estimate(x):
+        result = ell.fit(x, ell.Normal)
+        return result.dist.loc + result.dist.scale, result.status
+
+    slopes, status = jax.grad(estimate, has_aux=True)(X * (np.arange(100) > 70))
+    assert status == ell.Status.MOSTLY_TIED and slopes.sum() == pytest.approx(1, abs=1e-3)

@@ -39,12 +39,21 @@ CLAIMS = {
     "docs/distributions.md": lambda names: (names["table"].shape, names["draws"].shape) == ((2, 3), (100, 3)),
     "docs/extending.md": lambda names: abs(names["result"].dist.cdf(1.0) - 7 / 8) < 0.05,
     "docs/numerics.md": lambda names: 0.03 < names["spread"] < 0.15,
-    "notebooks/select.ipynb": lambda names: abs(names["result"].dist.loc - 27.4) < 0.5,
+    "docs/derivatives.md": lambda names: abs(names["slope"] - 1.2533) < 0.04 and names["worst"].bias < 0.25,
+    "docs/studies.md": lambda names: names["table"].bias[2] > 4.5 and names["table"].bias[3] < 0.2,
+    "notebooks/1_first_fit.ipynb": lambda names: sorted(names["x"][names["clean"].outliers]) == [-44, -2],
+    "notebooks/2_million_candidates.ipynb": lambda names: abs(names["result"].dist.loc - 1) < 0.15,
+    "notebooks/3_choosing_a_loss.ipynb": lambda names: (
+        names["estimates"]["tv"][-1] < 0.1 < names["estimates"]["rho"][-1] < 1 < names["estimates"]["kl"][-1]
+    ),
+    "notebooks/4_contamination_study.ipynb": lambda names: abs(names["slope"] - 1.2533) < 0.04,
+    "notebooks/5_testing_and_order.ipynb": lambda names: names["test"].reject and names["result"].order == 2,
 }
 
 
 @pytest.mark.parametrize("page", CLAIMS)
-def test_examples(page, tmp_path):
+def test_examples(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_ELL_QUICK", "1")
     text = (ROOT / page).read_text(encoding="utf-8")
     if page.endswith(".ipynb"):
         blocks = [

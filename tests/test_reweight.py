@@ -192,3 +192,10 @@ def test_a_large_sample_keeps_the_exact_ends_of_its_good_points():
     result = ell.reweight(x, ell.fit(x, ell.Uniform))
     np.testing.assert_allclose([result.dist.low, result.dist.high], [good.min(), good.max()], atol=2e-5)
     assert result.outliers.sum() == 10_000
+
+
+def test_a_point_mass_that_the_raw_fit_straddles_is_found():
+    random = np.random.default_rng(0)
+    random.normal(size=100), random.exponential(size=100), random.normal(size=200)
+    x, weights = np.append(random.normal(size=100), 3.9), np.append(np.full(100, 0.8), 20)
+    assert ell.reweight(x, ell.fit(x, ell.Normal, weights=weights)).outliers[-1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from jax_ell.numerics.batching import take
 from jax_ell.numerics.boundary import Array
-from jax_ell.numerics.floats import eps
+from jax_ell.numerics.floats import eps, ulp
 from jax_ell.numerics.sample import Sample
 
 # The median absolute deviation of a standard normal.
@@ -43,7 +43,7 @@ class Summary(NamedTuple):
 
     @property
     def mostly_tied(self) -> Array:
-        below, through = self.sample.split(self.median, eps() * jnp.abs(self.median) + 1e-300)
+        below, through = self.sample.split(self.median, ulp(self.median))
         return self.sample.weigh(through) - self.sample.weigh(below) > self.sample.total * (0.5 + 4 * eps())
 
 

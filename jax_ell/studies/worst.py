@@ -169,6 +169,7 @@ def bias_curve(estimator: Estimator, x: Any, *, fractions: Any = None, **options
     while 0.002 < broken - sound < np.inf:
         middle = (sound + broken) / 2
         sound, broken = (sound, middle) if breaks(middle) else (middle, broken)
+    broken = min([broken, *(share for share in shares if sound < share < broken < np.inf and breaks(share))])
     points = jax.tree.map(lambda *parts: np.stack(parts), *(each[3] for each in found))
     return BiasCurve(
         shares, np.array([each[0] for each in found]), points, np.float64(broken), np.int32(Status.OK)

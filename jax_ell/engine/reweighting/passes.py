@@ -36,6 +36,7 @@ class _Setting(NamedTuple):
     ranks: tuple[float, float] = (0.0, 1.0)
     afresh: bool = False
     places_cells: bool = False
+    widens: bool = False
     reviews: bool = False
     final: bool = False
 
@@ -43,6 +44,8 @@ class _Setting(NamedTuple):
 _PASSES = (
     # These are strict, so that a run of discounted cells starts narrow and widens only if that pays.
     *(_Setting(_COARSE, 2.0, ranks, afresh=True, places_cells=k == 0) for k, ranks in enumerate(_TRIALS)),
+    # A fit to part of the data is too narrow to compete until it has met the rest.
+    _Setting(_COARSE, 2.0, widens=True),
     _Setting(_FINE),
     _Setting(_FINE, places_cells=True),
     _Setting(_FINE, afresh=True, places_cells=True, reviews=True),
@@ -124,9 +127,12 @@ def reestimate(
         # Where the likelihood is flat, the ℓ-estimate is its centre, and it wins the tie by coming first.
         earlier = jnp.concatenate([raw.at[-1].set(latest[-1])[None], last.points])
         fresh = raw + np.log(np.linspace(1, 0.6, len(earlier)))[:, None] * np.eye(len(raw))[-1]
-        starts = jnp.where(setting.afresh, fresh, earlier)
+        partial = last.points[np.arange(len(earlier)) % (len(_TRIALS) - 1)]
+        starts = jnp.where(setting.afresh, fresh, jnp.where(setting.widens, partial, earlier))
         tolerance = jnp.where(
-            setting.final, eps() ** 0.35, jnp.where(setting.afresh, 0.025, 0.2 / jnp.sqrt(size))
+            setting.final,
+            eps() ** 0.35,
+            jnp.where(setting.afresh | setting.widens, 0.025, 0.2 / jnp.sqrt(size)),
         )
         found = minimise(
             objective, starts, jnp.append(units, 1.0), clip, tolerance, 200 * due, last.explained
@@ -134,6 +140,7 @@ def reestimate(
 
         trials = jnp.roll(last.points, 1, 0).at[0].set(found.point)
         points = jnp.where(setting.afresh & ~poor, trials, found.point)
+        points = jnp.where(setting.widens, last.points.at[0].set(found.point), points)
         roughness = from_roughness(count * cells.masses, count * found.extras, _COARSE)
         dispersion = jnp.maximum(last.dispersion, roughness * (setting.afresh & setting.places_cells))
         new, old = (points, cells, found.extras, dispersion), last[:4]

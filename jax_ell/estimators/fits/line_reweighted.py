@@ -103,7 +103,7 @@ def _reestimate(
     point, kept = differentiated_as(
         functools.partial(_moving_with_data, spare=spare),
         (point, (1 - retained.contamination) * sample.total),
-        held_if(collapsed | (data.mostly_tied & (not raw.discrete)), given[0], point),
+        held_if(collapsed | (data.mostly_tied & (point == start).all()), given[0], point),
         given[1],
         retained,
     )
