@@ -9,7 +9,7 @@ import numpy as np
 import jax_ell as ell
 from jax_ell.distributions.grid import MOST_CANDIDATES
 from jax_ell.distributions.parameters import declarations
-from jax_ell.losses.names import NAMED, as_loss
+from jax_ell.losses.names import as_loss
 
 # A family with vector parameters has no grid that a command line could spell.
 FAMILIES = {
@@ -112,10 +112,6 @@ def parse_loss(name: str, interval: str | None) -> ell.Loss:
             return ell.Wasserstein(float(low), float(high))
         except ValueError:
             raise ValueError(f"--interval {interval}: write LOW:HIGH, two finite numbers in order") from None
-    if order := re.fullmatch(r"l(\d+(?:\.\d+)?)", name.lower()):
-        return ell.Lp(float(order[1]))
-    if name.lower() not in NAMED:
-        raise ValueError(f"unknown loss {name!r}: use one of {', '.join(NAMED)}, or another Lj such as l1.5")
     return as_loss(name)
 
 

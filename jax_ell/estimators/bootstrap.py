@@ -15,7 +15,7 @@ from jax_ell.estimators.recipe import Recipe
 from jax_ell.estimators.result import Result
 from jax_ell.numerics.batching import bucket, pad
 from jax_ell.numerics.boundary import Array, array_module, as_floats, as_key, broadcasting, is_concrete
-from jax_ell.numerics.rows import Rows
+from jax_ell.numerics.rows import Rows, as_arrays, row_count
 from jax_ell.numerics.sample import as_sample, as_vector
 from jax_ell.numerics.status import Status
 from jax_ell.plotting.replicates import draw_replicates
@@ -93,16 +93,10 @@ def bootstrap(
         raise ValueError(f"estimator must be a function of (x, weights), got {estimator!r}")
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, got {method!r}")
-    parts = isinstance(x, tuple) and all(np.ndim(part) for part in x) and len(x) > 0
-    x = tuple(as_floats(part, "x") for part in x) if parts else as_floats(x, "x")
-    lengths = {np.shape(part)[:1] for part in jax.tree.leaves(x)}
-    if len(lengths) > 1 or lengths <= {(), (0,)}:
-        raise ValueError(
-            f"x must hold observations along one first axis, got shape {jax.tree.map(np.shape, x)}"
-        )
+    size = row_count(x := as_arrays(x, "x"))
     if weights is not None:
         weights = as_vector(weights, "weights")
-        as_sample(np.zeros(lengths.pop()), weights)
+        as_sample(np.zeros(size), weights)
     return _resample(_Plain(estimator), None, Data.of(x, weights), replicates, level, key, method)
 
 
@@ -227,5 +221,7 @@ def by_leaf_name(tree: Any, leading_axes: int) -> dict[str, Array]:
     for path, leaf in jax.tree.leaves_with_path(tree):
         name = jax.tree_util.keystr(path, simple=True, separator=".") or "value"
         for index in np.ndindex(np.shape(leaf)[leading_axes:]):
-            named[name + (str(list(index)) if index else "")] = np.asarray(leaf)[(..., *index)][()]
+            named[name + (str(list(index)) if index else "")] = array_module(leaf).asarray(leaf)[
+                (..., *index)
+            ][()]
     return named

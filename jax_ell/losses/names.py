@@ -1,5 +1,6 @@
 """The losses that have a name."""
 
+import re
 from collections.abc import Callable
 
 from jax_ell.losses.base import Loss
@@ -25,4 +26,6 @@ def as_loss(loss: str | Loss) -> Loss:
         return loss
     if isinstance(loss, str) and loss.lower() in NAMED:
         return NAMED[loss.lower()]()
-    raise ValueError(f"unknown loss {loss!r}: use one of {', '.join(NAMED)}, or an object such as ell.Lp(3)")
+    if isinstance(loss, str) and (order := re.fullmatch(r"l([1-9]\d*(?:\.\d+)?)", loss.lower())):
+        return Lp(float(order[1]))
+    raise ValueError(f"unknown loss {loss!r}: use one of {', '.join(NAMED)}, or another Lj such as l1.5")

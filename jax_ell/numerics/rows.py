@@ -118,3 +118,18 @@ def sum_rows(function: Callable[[Any], Any], tree: Any, most: int) -> Any:
     block = math.gcd(size, most)
     blocks = jax.tree.map(lambda leaf: leaf.reshape(size // block, block, *leaf.shape[1:]), tree)
     return jax.tree.map(lambda parts: parts.sum(0), lax.map(jax.checkpoint(function), blocks))
+
+
+def as_arrays(x: Any, name: str) -> Any:
+    """One array, or for a tuple of them such as (X, y), a tuple."""
+    several = isinstance(x, tuple) and len(x) > 0 and all(np.ndim(part) for part in x)
+    return tuple(as_floats(part, name) for part in x) if several else as_floats(x, name)
+
+
+def row_count(arrays: Any) -> int:
+    lengths = {part.shape[:1] for part in jax.tree.leaves(arrays)}
+    if len(lengths) > 1 or lengths <= {(), (0,)}:
+        raise ValueError(
+            f"x must hold observations along one first axis, got shape {jax.tree.map(np.shape, arrays)}"
+        )
+    return lengths.pop()[0]

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from jax_ell.numerics.boundary import Array, compiled, is_concrete
+from jax_ell.numerics.boundary import Array, as_floats, compiled, is_concrete
+from jax_ell.numerics.rows import as_arrays
 from jax_ell.numerics.sample import check_values
-from jax_ell.studies.probing import IGNORES_WEIGHTS, Estimator, as_data, as_observed, with_points
+from jax_ell.studies.probing import IGNORES_WEIGHTS, Estimator, as_data, with_points
 
 
 def influence(estimator: Estimator, x: Any, at: Any, *, weights: Any = None) -> Any:
@@ -23,11 +24,7 @@ def influence(estimator: Estimator, x: Any, at: Any, *, weights: Any = None) -> 
     array([-2.,  8.])
     """
     x, weights = as_data(estimator, x, weights)
-    points = (
-        as_observed(at, "at")
-        if isinstance(x, tuple)
-        else as_observed(list(at) if isinstance(at, tuple) else at, "at")
-    )
+    points = as_arrays(at, "at") if isinstance(x, tuple) else as_floats(at, "at")
     shapes = jax.tree.map(lambda part: part.shape[1:], x)
     single = jax.tree.map(np.shape, points) == shapes
     points = jax.tree.map(lambda part: part[None], points) if single else points

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.model import flat_parameters
+from jax_ell.estimators.bootstrap import by_leaf_name
 from jax_ell.estimators.compare import compare
 from jax_ell.estimators.densities.histograms import histogram
 from jax_ell.estimators.densities.holdout import holdout
@@ -26,7 +26,6 @@ from jax_ell.estimators.reweight import reweight
 from jax_ell.l1.order.select_order import select_order
 from jax_ell.l1.testing.goodness import goodness_of_fit
 from jax_ell.l1.testing.two_sample import two_sample_test
-from jax_ell.losses.lp import Lp
 from jax_ell.losses.names import as_loss
 from jax_ell.numerics.boundary import Array, compiled
 from jax_ell.studies import baselines
@@ -117,7 +116,7 @@ class Method:
             if isinstance(options[key], str) and name != "regress":
                 options[key] = as_family(options[key])
         if "loss" in options:
-            options["loss"] = _as_loss(options["loss"])
+            options["loss"] = as_loss(options["loss"])
         events = (
             {
                 key: [as_number(each, kind) for each in as_list(values, kind)]
@@ -125,7 +124,7 @@ class Method:
             }
             for kind in ("exceeds", "equals")
         )
-        loss = _as_loss(extras["distance"]) if "distance" in extras else None
+        loss = as_loss(extras["distance"]) if "distance" in extras else None
         return Method(
             name, function, options, as_flag(extras.get("reweight", False), "reweight"), loss, *events
         )
@@ -150,12 +149,9 @@ class Method:
                 "the method regress and a truth of the family regression go only with each other"
             )
         found = self._estimate(truth, x, other, seed)
-        numbers = (
-            named_numbers(flat_parameters(found) if isinstance(found, Distribution) else found)
-            if self.batched
-            else {}
-        )
-        if not self.batched:
+        if self.batched:
+            numbers = by_leaf_name(flat_parameters(found) if isinstance(found, Distribution) else found, 0)
+        else:
             numbers = {
                 name: getattr(found, name)
                 for name in ("statistic", "pvalue", "reject", "order", "outside", "start")
@@ -202,21 +198,6 @@ class Method:
         return {"scale" if self.name == "mad" else "loc": found}
 
 
-def named_numbers(tree: Any) -> dict[str, Array]:
-    """Each number of a pytree, by a name such as "coef[2]"."""
-    numbers = {}
-    for path, leaf in jax.tree.leaves_with_path(tree):
-        name = jax.tree_util.keystr(path, simple=True, separator=".") or "estimate"
-        for index in np.ndindex(np.shape(leaf)):
-            numbers[name + (str(list(index)) if index else "")] = leaf[index] if index else leaf
-    return numbers
-
-
 @functools.partial(compiled, static=("method",))
 def _mapped(truth: Truth, samples: Any, method: Method) -> dict[str, Array]:
     return jax.vmap(functools.partial(method.measure, truth))(*samples)
-
-
-def _as_loss(loss: Any) -> Any:
-    order = re.fullmatch(r"l(\d+(?:\.\d+)?)", loss) if isinstance(loss, str) else None
-    return Lp(float(order[1])) if order else as_loss(loss)

@@ -10,7 +10,8 @@ import numpy as np
 from jax_ell.estimators.fits.function import ModelFit
 from jax_ell.estimators.regression import Regression
 from jax_ell.estimators.result import Result
-from jax_ell.numerics.boundary import Array, as_floats
+from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.rows import as_arrays, row_count
 from jax_ell.numerics.sample import as_weights, check_values
 
 # A function of (x, weights), where x is an array or a tuple of arrays.
@@ -21,22 +22,11 @@ IGNORES_WEIGHTS = "the estimator ignores its weights, which carry the contaminat
 def as_data(estimator: Any, x: Any, weights: Any) -> tuple[Any, Array]:
     if not callable(estimator):
         raise ValueError(f"estimator must be a function of (x, weights), got {estimator!r}")
-    x = as_observed(x, "x")
-    lengths = {part.shape[:1] for part in jax.tree.leaves(x)}
-    if len(lengths) > 1 or lengths <= {(), (0,)}:
-        raise ValueError(
-            f"x must hold observations along one first axis, got shape {jax.tree.map(np.shape, x)}"
-        )
-    (size,) = lengths.pop()
+    size = row_count(x := as_arrays(x, "x"))
     weights = np.ones(size) if weights is None else as_weights(weights, size, "x")
     for part in jax.tree.leaves(x):
         check_values(part, weights, "raise", "x")
     return x, weights
-
-
-def as_observed(x: Any, name: str) -> Any:
-    parts = isinstance(x, tuple) and len(x) > 0 and all(np.ndim(part) for part in x)
-    return tuple(as_floats(part, name) for part in x) if parts else as_floats(x, name)
 
 
 def with_points(estimator: Estimator, x: Any, weights: Array, points: Any, shares: Array) -> Any:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jax_ell.estimators.bootstrap import by_leaf_name
 from jax_ell.io.replacing import replace_file
 from jax_ell.plotting.files import figure_file
 from jax_ell.studies.config import as_record, read_config
 from jax_ell.studies.figures import Figure, as_figures
-from jax_ell.studies.methods import named_numbers
 from jax_ell.studies.plan import Cell, Plan
 from jax_ell.studies.store import Store
 from jax_ell.studies.summary import summarise
@@ -60,7 +60,7 @@ def run_study(
     ) as bar:
         for cell in plan.cells:
             bar.set_postfix_str(f"{cell.estimator}, n = {cell.n:,}")
-            targets = named_numbers(plan.truths[cell.truth].targets()) | {"distance": 0.0}
+            targets = by_leaf_name(plan.truths[cell.truth].targets(), 0) | {"distance": 0.0}
             for name, values in sorted(_replicates(plan, cell, store, bar).items()):
                 rows.append(
                     cell._asdict() | {"quantity": name} | summarise(values, float(targets.get(name, np.nan)))

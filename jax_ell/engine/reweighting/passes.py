@@ -140,7 +140,10 @@ def reestimate(
 
         trials = jnp.roll(last.points, 1, 0).at[0].set(found.point)
         points = jnp.where(setting.afresh & ~poor, trials, found.point)
-        points = jnp.where(setting.widens, last.points.at[0].set(found.point), points)
+        # It competes only if what it leaves out is clearly apart, and not the tail of another family.
+        apart = (cells.masses * (found.extras <= cells.masses / 20)).sum() > 0.75 * (1 - found.extras.sum())
+        widened = jnp.where(apart, last.points.at[0].set(found.point), last.points)
+        points = jnp.where(setting.widens, widened, points)
         roughness = from_roughness(count * cells.masses, count * found.extras, _COARSE)
         dispersion = jnp.maximum(last.dispersion, roughness * (setting.afresh & setting.places_cells))
         new, old = (points, cells, found.extras, dispersion), last[:4]
