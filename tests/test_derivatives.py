@@ -193,3 +193,12 @@ def test_mostly_zeros_give_a_status_and_finite_derivatives():
 
     slopes, status = jax.grad(estimate, has_aux=True)(X * (np.arange(100) > 70))
     assert status == ell.Status.MOSTLY_TIED and slopes.sum() == pytest.approx(1, abs=1e-3)
+
+
+def test_an_array_that_an_estimator_reads_keeps_its_precision_afterwards():
+    factors = np.arange(5.0)
+    assert ell.influence(lambda x, weights: (x * weights * factors).sum(), np.ones(4), 1.0) == pytest.approx(
+        10
+    )
+    ell.bootstrap(lambda x, weights: (x * weights * factors).sum(), np.ones(5), replicates=8)
+    assert jax.jit(lambda: factors * jnp.exp(factors))().dtype == jnp.float32

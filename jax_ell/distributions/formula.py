@@ -15,7 +15,7 @@ import numpy as np
 from jax_ell.distributions.adapter import adapt
 from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.independent import Independent
-from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete, is_eager
+from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete, is_eager, traced_apart
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,12 +82,7 @@ def trace_formula(function: Callable[[Any], Any], init: Any, size: int) -> Formu
 
     with jax.enable_x64(True) if is_eager() else nullcontext():
         point = jax.ShapeDtypeStruct(as_point(init).shape, jnp.result_type(float))
-        try:
-            closed, shapes = jax.make_jaxpr(marginals, return_shape=True)(point)
-        except jax.errors.JAXTypeError as error:
-            raise ValueError(
-                f"the model must be written with jax.numpy: {str(error).splitlines()[0]}"
-            ) from error
+        closed, shapes = traced_apart(marginals, "the model", point)
         # The lowered text includes any array that an inner `jit` has captured.
         abstract = [jax.ShapeDtypeStruct(var.aval.shape, var.aval.dtype) for var in closed.jaxpr.constvars]
         text = (

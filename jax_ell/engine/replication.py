@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jax_ell.numerics.batching import power_of_two
-from jax_ell.numerics.boundary import Array, array_module, compiled, is_eager
+from jax_ell.numerics.boundary import Array, array_module, compiled, evaluated, is_eager, traced_apart
 from jax_ell.numerics.sample import one_observation
 
 # estimator(constants, x, weights). Its constants are arguments, so that new values need no new program.
@@ -81,13 +81,7 @@ def _run_batch(
         finally:
             DISPERSION.reset(restore)
 
-    try:
-        results, reads_weights = _mapped(estimate, jax.vmap(resample)(indices), indices)
-    except jax.errors.JAXTypeError as error:
-        raise ValueError(
-            "the estimator must be written with jax.numpy and this package, since its replicates run as one "
-            f"batch: {str(error).splitlines()[0]}"
-        ) from error
+    results, reads_weights = _mapped(estimate, jax.vmap(resample)(indices), indices)
     if not reads_weights:
         raise ValueError(
             "the estimator ignores its weights, which are what is resampled: pass on weights=weights"
@@ -97,13 +91,10 @@ def _run_batch(
 
 def _mapped(function: Callable[[Array, Array], Any], weights: Array, indices: Array) -> tuple[Any, bool]:
     """`vmap(function)(weights, indices)`, and whether it reads the weights at all."""
-    traced, shapes = jax.make_jaxpr(jax.vmap(function), return_shape=True)(weights, indices)
+    traced, shapes = traced_apart(jax.vmap(function), "the estimator", weights, indices)
     argument, _ = traced.jaxpr.invars
     readers = [traced.jaxpr.outvars, *(equation.invars for equation in traced.jaxpr.eqns)]
-    leaves = jax.core.eval_jaxpr(traced.jaxpr, traced.consts, weights, indices)
-    return jax.tree.unflatten(jax.tree.structure(shapes), leaves), any(
-        v is argument for each in readers for v in each
-    )
+    return evaluated(traced, shapes, weights, indices), any(v is argument for each in readers for v in each)
 
 
 _batch = compiled(_run_batch, static=("estimator",))

@@ -79,6 +79,35 @@ def broadcasting(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def traced_apart(function: Callable[..., Any], owner: str, *arguments: Any) -> tuple[Any, Any]:
+    """A user's function as a closed jaxpr, and the shapes of its result.
+
+    It holds copies of the arrays that the function reads, which would otherwise stay tied to this precision.
+    """
+    try:
+        closed, shapes = jax.make_jaxpr(lambda *given: function(*given), return_shape=True)(*arguments)
+    except jax.errors.JAXTypeError as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"{owner} must be written with jax.numpy and this package: {reason}") from error
+    copies = [
+        np.array(each) if is_concrete(each) and not isinstance(each, jax.Array) else each
+        for each in closed.consts
+    ]
+    return closed.replace(jaxpr=closed.jaxpr, consts=copies), shapes
+
+
+def evaluated(closed: Any, shapes: Any, *arguments: Any) -> Any:
+    """The value of what `traced_apart` returns."""
+    try:
+        leaves = jax.core.eval_jaxpr(closed.jaxpr, closed.consts, *jax.tree.leaves(arguments))
+    except TypeError as error:
+        if "same dtypes" not in str(error):
+            raise
+        advice = "give it a .copy() of any NumPy array that a jitted function of yours also reads"
+        raise ValueError(f"the estimator mixes precisions: {advice}") from error
+    return jax.tree.unflatten(jax.tree.structure(shapes), leaves)
+
+
 def compiled(function: Callable[..., Any], static: tuple[str, ...] = ()) -> Callable[..., Any]:
     """Compile `function` behind the precision boundary. Its keywords, named in `static`, are constants."""
     function = broadcasting(function)

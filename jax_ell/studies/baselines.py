@@ -144,4 +144,8 @@ def _huber(x: Array, weights: Array, k: Array) -> Array:
         return state[0] + step, jnp.abs(step[0]) > 8 * eps(), state[2] + 1
 
     point = lax.while_loop(lambda state: state[1] & (state[2] < 500), advance, (jnp.zeros(1), True, 0))[0]
-    return centre + scale * as_root(lambda point: pull(point, z, weights, k), point)[0]
+
+    def root(point: Array, *data: Array) -> Array:
+        return as_root(lambda point: pull(point, *data), point)
+
+    return centre + scale * differentiated_as(root, point, z, weights, k)[0]

@@ -10,7 +10,7 @@ import numpy as np
 from jax_ell.estimators.fits.function import ModelFit
 from jax_ell.estimators.regression import Regression
 from jax_ell.estimators.result import Result
-from jax_ell.numerics.boundary import Array
+from jax_ell.numerics.boundary import Array, evaluated, traced_apart
 from jax_ell.numerics.rows import as_arrays, row_count
 from jax_ell.numerics.sample import as_weights, check_values
 
@@ -37,12 +37,12 @@ def with_points(estimator: Estimator, x: Any, weights: Array, points: Any, share
 
 def estimate_of(estimator: Estimator, x: Any, weights: Array) -> Any:
     """The numbers that the estimator returns. A result stands for its estimate."""
-    try:
-        found = estimator(x, weights)
-    except jax.errors.JAXTypeError as error:
-        raise ValueError(
-            f"the estimator must be written with jax.numpy and this package: {str(error).splitlines()[0]}"
-        ) from error
+    return evaluated(
+        *traced_apart(lambda *data: _numbers(estimator(*data)), "the estimator", x, weights), x, weights
+    )
+
+
+def _numbers(found: Any) -> Any:
     if isinstance(found, Regression):
         found = {"intercept": found.intercept, "coef": found.coef}
     elif isinstance(found, Result):
