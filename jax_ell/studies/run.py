@@ -85,28 +85,27 @@ def _rehearsed(plan: Plan, config: dict[str, Any], store: Store | None) -> list[
     }
     varies = len({cell.fraction for cell in plan.cells}) > 1
     as_figures(config, labels | {"quantity": []}, varies)
-    for cell in {
-        (each.truth, each.contamination, each.estimator): each for each in plan.cells if each.n == smallest
-    }.values():
-        stored = None if store is None else store.read(cell, 0)
-        numbers = (
-            stored
-            if stored is not None
-            else plan.run(cell, 0, plan.lanes(cell) if store is None else store.lanes(cell))
-        )
+    trials = {
+        (cell.truth, cell.contamination, cell.estimator): cell for cell in plan.cells if cell.n == smallest
+    }
+    for cell in trials.values():
+        if store is None:
+            numbers = plan.run(cell, 0, plan.lanes(cell))
+        else:
+            numbers = store.read(cell, 0) or plan.run(cell, 0, store.lanes(cell))
         quantities |= dict.fromkeys(sorted(numbers))
     if store is not None:
-        # A function is known only by its name, so its stored numbers are checked against new ones.
-        for cell in {
-            each.estimator: each
-            for each in reversed(plan.cells)
-            if plan.methods[each.estimator].name == "function"
-        }.values():
-            if (stored := store.read(cell, 0)) is not None and not _agree(
-                stored, plan.run(cell, 0, store.lanes(cell))
-            ):
-                raise store.clash(f"results of another function named {cell.estimator!r}")
+        _check_functions(plan, store)
     return as_figures(config, labels | {"quantity": list(quantities)}, varies)
+
+
+def _check_functions(plan: Plan, store: Store) -> None:
+    """A function is known only by its name, so its first stored numbers are checked against new ones."""
+    for name, method in plan.methods.items():
+        cell = next(each for each in plan.cells if each.estimator == name)
+        stored = store.read(cell, 0) if method.name == "function" else None
+        if stored is not None and not _agree(stored, plan.run(cell, 0, store.lanes(cell))):
+            raise store.clash(f"results of another function named {name!r}")
 
 
 def _agree(stored: dict[str, np.ndarray], fresh: dict[str, np.ndarray]) -> bool:

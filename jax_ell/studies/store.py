@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 FORMAT, VERSION = "jax_ell study", 1
 MANIFEST = "study.json"
-_OWN = ("table.parquet", "table.csv", "figure-*.png", "replicates/*.npz")
+_OWN = ("table.parquet", "table.csv", "figure-[1-9].png", "figure-[1-9][0-9].png", "replicates/*.npz")
 
 
 class Store:

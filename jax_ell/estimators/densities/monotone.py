@@ -95,7 +95,7 @@ def _as_histogram(knots: np.ndarray, below: np.ndarray) -> Histogram:
     edges = np.concatenate([knots[:1], just_above(knots[1:-1]), knots[-1:]])
     kept = np.append(np.diff(edges) > 0, True)
     heights = np.diff(below[kept]) / below[-1] / np.diff(edges[kept])
-    return Histogram(edges[kept], heights)
+    return Histogram(edges[kept], np.minimum.accumulate(heights))
 
 
 def _best_start(data: Observations) -> float:
