@@ -11,7 +11,7 @@ from jax_ell.distributions.model import replaced
 from jax_ell.distributions.parameters import SUM_TOLERANCE, increasing, non_negative, parameter
 from jax_ell.numerics.batching import pad, power_of_two
 from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete
-from jax_ell.numerics.ordering import count_below
+from jax_ell.numerics.ordering import count_below, count_through
 from jax_ell.numerics.sparse import cells_before, distinct_cells, lengthened
 
 
@@ -69,7 +69,7 @@ class MultivariateHistogram(Distribution):
 
     def log_prob(self, x: Array) -> Array:
         def bin_of(edges: Array, value: Array) -> Array:
-            through = len(edges) - count_below(-edges[::-1], -value)
+            through = count_through(edges, value)
             return jnp.where(value == edges[-1], count_below(edges, value), through) - 1
 
         cell = jax.vmap(bin_of)(self.edges, x)

@@ -9,7 +9,7 @@ from jax_ell.distributions.base import Distribution
 from jax_ell.distributions.parameters import parameter, simplex
 from jax_ell.numerics.boundary import Array, array_module, as_floats, is_concrete
 from jax_ell.numerics.floats import eps
-from jax_ell.numerics.ordering import count_below
+from jax_ell.numerics.ordering import count_below, count_through
 
 
 class Empirical(Distribution):
@@ -50,12 +50,12 @@ class Empirical(Distribution):
         return self.points
 
     def log_prob(self, x: Array) -> Array:
-        first, last = count_below(self.points, x), self._through(x)
+        first, last = count_below(self.points, x), count_through(self.points, x)
         mass = jnp.where(last == first + 1, self.weights[first], self._below()[last] - self._below()[first])
         return jnp.where(jnp.isnan(x), x, jnp.log(mass))
 
     def cdf(self, x: Array) -> Array:
-        return jnp.where(jnp.isnan(x), x, self._below()[self._through(x)])
+        return jnp.where(jnp.isnan(x), x, self._below()[count_through(self.points, x)])
 
     def quantile(self, level: Array) -> Array:
         return self.points[count_below(self._below()[1:-1], jnp.maximum(level * (1 - 8 * eps()), 1e-30))]
@@ -69,9 +69,6 @@ class Empirical(Distribution):
     @classmethod
     def outline(cls, sample: Any, fixed: dict[str, Any]) -> tuple[dict[str, int], dict[str, Array]]:
         raise ValueError("Empirical needs no fit: the estimate is ell.Empirical(x, weights)")
-
-    def _through(self, x: Array) -> Array:
-        return len(self.points) - count_below(-self.points[::-1], -x)
 
     def _below(self) -> Array:
         return jnp.pad(jnp.cumsum(self.weights), (1, 0))

@@ -25,6 +25,11 @@ def count_below(ordered: Array, x: Array) -> Array:
     ]
 
 
+def count_through(ordered: Array, x: Array) -> Array:
+    """How many entries of the sorted array are at most each x."""
+    return len(ordered) - count_below(-ordered[::-1], -x)
+
+
 def merge(first: Array, second: Array) -> Array:
     """The sorted union of two sorted arrays, by a bitonic network."""
     size = len(first) + len(second)

@@ -84,6 +84,10 @@ def smooth_log_prob(dist: Distribution, x: Array) -> Array:
     return here + (x - whole) * jnp.where((here > -jnp.inf) & (following > -jnp.inf), following - here, 0.0)
 
 
+def inside(model: Model, point: Array) -> Array:
+    return (point > model.low) & (point < model.high)
+
+
 def held_if(degenerate: Array, model: Model, point: Array) -> Model:
     """Data on one value say nothing of a scale or a shape, so those are held where the search left them."""
     held, point = degenerate & ~model.linear, lax.stop_gradient(point)

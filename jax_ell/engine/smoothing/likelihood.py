@@ -8,12 +8,12 @@ import numpy as np
 from jax import lax
 
 from jax_ell.distributions.model import Model, flat_parameters
-from jax_ell.engine.smoothing.common import default_width, find_root, has_edges
+from jax_ell.engine.smoothing.common import default_width, find_root, has_edges, inside
 from jax_ell.engine.smoothing.frame import Frame, finite
 from jax_ell.numerics.boundary import Array
 from jax_ell.numerics.derivatives import as_root, jacobian, solved
 from jax_ell.numerics.linear import product
-from jax_ell.numerics.ordering import count_below
+from jax_ell.numerics.ordering import count_below, count_through
 from jax_ell.numerics.sample import Sample
 from jax_ell.numerics.summary import summarise
 
@@ -28,7 +28,7 @@ def likeliest(point: Array, model: Model, sample: Sample, kept: Kept | None, wid
         (frequencies,) = dist.guesses(summarise(sample, 32), model.free)
         return model.locate(flat_parameters(dist) | frequencies)
     width = default_width(sample.weights) if width is None else width
-    free = (point > model.low) & (point < model.high)
+    free = inside(model, point)
     return as_root(lambda point: _mean_score(point, model, sample, kept, free, width, spare)[0], point)
 
 
@@ -36,7 +36,7 @@ def smoothed_likeliest(
     model: Model, sample: Sample, start: Array, width: Array, spare: int
 ) -> tuple[Array, Array]:
     """The root near the maximum `start`, from which it differs only where the likelihood has corners."""
-    free = (start > model.low) & (start < model.high)
+    free = inside(model, start)
 
     def propose(point: Array) -> Any:
         score, linear, axes = jax.linearize(
@@ -87,7 +87,7 @@ def _mean_score(
 
 def is_kept(x: Array, kept: Kept) -> Array:
     edges, flags = kept
-    return flags[len(edges) - count_below(-edges[::-1], -lax.stop_gradient(x))]
+    return flags[count_through(edges, lax.stop_gradient(x))]
 
 
 def _is_plausible(x: Array, frame: Frame, sample: Sample) -> Array:

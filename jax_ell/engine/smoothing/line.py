@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from jax_ell.distributions.model import Model
-from jax_ell.engine.smoothing.common import default_width, find_root
+from jax_ell.engine.smoothing.common import default_width, find_root, inside
 from jax_ell.engine.smoothing.frame import Frame
 from jax_ell.engine.smoothing.likelihood import likeliest
 from jax_ell.engine.smoothing.witnesses import Witnesses, witnesses
@@ -74,10 +74,6 @@ def moving_with_data(
 
     point = as_root(lambda point: state(point)[0], point)
     return point, sample.total * state(point)[1]
-
-
-def inside(model: Model, point: Array) -> Array:
-    return (point > model.low) & (point < model.high)
 
 
 def _gains(frame: Frame, found: Witnesses, sample: Sample) -> Array:

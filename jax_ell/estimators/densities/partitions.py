@@ -10,8 +10,9 @@ from jax_ell.numerics.rounding import Rounding
 _NEAR = 8
 
 
-def ladder(most: float, ratio: float = 2**0.5) -> list[int]:
-    """Whole numbers from 1 to about `most`, growing by about `ratio`."""
+def ladder(most: float) -> list[int]:
+    """Whole numbers from 1 to about `most`, growing by about √2."""
+    ratio = 2**0.5
     return sorted({round(ratio**k) for k in range(int(np.log(max(most, 1)) / np.log(ratio)) + 1)})
 
 
